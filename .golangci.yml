@@ -1,0 +1,49 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+linters:
+  default: standard
+  enable: [depguard, errorlint, gocritic, misspell, revive, unconvert, unparam]
+  settings:
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: error-naming
+        - name: error-return
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: var-naming
+    # Imports run one way: cmd -> resp -> engine -> rules.
+    depguard:
+      rules:
+        rules:
+          files: ["${config-path}/rules/**", "!$test"]
+          deny:
+            - {pkg: github.com/redsweep/redsweep/engine, desc: rules is below engine}
+        below-resp:
+          files: ["${config-path}/rules/**", "${config-path}/engine/**"]
+          deny:
+            - {pkg: github.com/redsweep/redsweep/resp, desc: rules and engine are below resp}
+        below-cmd:
+          files: ["$all", "!${config-path}/cmd/**"]
+          deny:
+            - {pkg: github.com/redsweep/redsweep/cmd, desc: nothing imports cmd}
+        miniredis:
+          files: ["$all", "!${config-path}/cmd/demo/**"]
+          deny:
+            - {pkg: github.com/alicebob/miniredis, desc: only the demo embeds a server; tests use engine/redistest}
+        redistest:
+          files: ["$all", "!$test", "!${config-path}/cmd/bench/**"]
+          deny:
+            - {pkg: github.com/redsweep/redsweep/engine/redistest, desc: it is for tests and the benchmark}
+  exclusions:
+    presets: [std-error-handling]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
