@@ -1,0 +1,81 @@
+package rules
+
+// elementStep is the COUNT of one HSCAN, SSCAN or ZSCAN.
+const elementStep = 400
+
+// elementKind is a collection whose elements are judged one by one.
+type elementKind struct {
+	kind, scan, remove string
+	// names are the expression's words for an element and, if it has one, for what goes with it.
+	names []string
+}
+
+var (
+	hashElements = &elementKind{"hash", "hscan", "hdel", []string{"field", "value"}}
+	setElements  = &elementKind{"set", "sscan", "srem", []string{"member"}}
+	zsetElements = &elementKind{"zset", "zscan", "zrem", []string{"member", "score"}}
+)
+
+type element struct{ name, detail string }
+
+// elementTrim is HDEL, SREM or ZREM: one page of the collection in each step.
+type elementTrim struct {
+	*elementKind
+	test *expression
+}
+
+func parseElements(kind *elementKind) func(*parser, []string) error {
+	return func(p *parser, v []string) (err error) {
+		a := &elementTrim{elementKind: kind}
+		p.action = a
+		a.test, err = p.filter(&v[0], kind)
+		return err
+	}
+}
+
+func (a *elementTrim) traits() traits {
+	return traits{trims: a.kind, once: a.test.names&(FactLength|FactSize) != 0}
+}
+
+func (a *elementTrim) decide(j *Judge, k *Key) {
+	k.Unjudged = k.Progress.unknown
+	n, ok := j.length()
+	if !ok || n == 0 {
+		return
+	}
+	cursor := k.Progress.from
+	if cursor == "" {
+		cursor = "0"
+	}
+	page, ok := j.read(min(k.Length, elementStep)*int64(2*len(a.names)), a.scan, k.Name, cursor, "count", itoa(elementStep))
+	if !ok {
+		return
+	}
+	args, elements := []string{a.remove, k.Name}, page.at(1)
+	k.used = 0
+	for i := 0; i < len(elements.List); i += len(a.names) {
+		j.element = element{elements.List[i].Text, elements.at(i + 1).Text}
+		yes, known := j.test(a.test)
+		if k.Want != 0 {
+			return
+		}
+		if yes && known {
+			args = append(args, j.element.name)
+		}
+		k.Unjudged = k.Unjudged || !known
+	}
+	// A name that is removed is the name that was judged; anything else about it may have changed.
+	k.Edit.Rests, k.filterUsed = k.used, k.filterUsed|k.used
+	k.used = k.filterUsed
+	if len(args) > 2 {
+		k.trim(int64(len(args)-2), n, args...)
+	}
+	switch to := page.at(0).Text; to {
+	case "0", "":
+	case cursor:
+		k.Skip.Why = "the server kept returning the same cursor for it"
+	default:
+		next := k.again()
+		next.from, next.unknown = to, k.Unjudged
+	}
+}

@@ -1,0 +1,105 @@
+package rules
+
+import (
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Saved is what BACKUP keeps of one edit. Deadlines are Unix milliseconds, or NoTTL.
+type Saved struct {
+	Deleted       bool
+	Dump          string // the value if Deleted; its digest after PERSIST
+	Before, After int64
+}
+
+// bigElements stands in for bigBytes where the server will not tell sizes.
+const bigElements = 10_000
+
+// backup has what Save needs fetched, once the key is under WATCH.
+func (j *Judge) backup(k *Key) {
+	e := &k.Edit
+	e.Rests |= FactDeadline
+	if !j.Guarded && !j.Dry && !j.rule.DryRun {
+		return
+	}
+	known := j.need(FactDeadline)
+	if e.Op != OpExpire {
+		j.dump(k)
+	} else if known {
+		// Undo knows our deadline by its exact value.
+		e.Op, e.When, e.Millis = OpExpireAt, Always, k.Clock+e.Millis
+	}
+}
+
+// dump asks for the key's DUMP if it is small enough, and reports whether it has come.
+func (j *Judge) dump(k *Key) bool {
+	var big bool
+	if j.Can.Memory {
+		if !j.need(FactSize) {
+			return false
+		}
+		big = k.Size > bigBytes
+	} else {
+		n, ok := j.length()
+		if !ok {
+			return false
+		}
+		big = n > bigBytes || n > bigElements && k.Type != "string"
+	}
+	if big && j.tooBig("BACKUP would dump a key of over 1 MB") {
+		return false
+	}
+	// Dumping would reset the idle time, which a dry run must not do.
+	return !j.Dry && !j.rule.DryRun && j.need(FactDump)
+}
+
+// Save returns the record of the key's edit.
+func (k *Key) Save() Saved {
+	switch k.Edit.Op {
+	case OpUnlink:
+		return Saved{Deleted: true, Dump: k.Dump, Before: k.Deadline, After: NoTTL}
+	case OpPersist:
+		// Any SET also leaves no TTL, so only the value can show that the key is still as we left it.
+		return Saved{Dump: digest(k.Dump), Before: k.Deadline, After: NoTTL}
+	}
+	return Saved{Before: k.Deadline, After: k.Edit.Millis}
+}
+
+func digest(dump string) string { return strconv.FormatUint(xxhash.Sum64String(dump), 16) }
+
+// undo puts back Key.Saved.
+type undo struct{}
+
+func (undo) traits() traits { return traits{harmless: true} }
+
+func (undo) decide(j *Judge, k *Key) {
+	// A server without PEXPIRETIME gives a deadline as a sum of two readings.
+	const slack = 2
+	saved := k.Saved
+	switch {
+	case !j.need(FactDeadline):
+	case saved.Deleted && !k.Gone:
+		k.Skip = Rewritten
+	case !saved.Deleted && k.Gone:
+		k.Skip.Why = "it has expired or been deleted since its TTL was changed"
+	case !saved.Deleted && (k.Deadline < saved.After-slack || k.Deadline > saved.After+slack):
+		k.Skip.Why = "its TTL is no longer the one that the job set"
+	case saved.Before != NoTTL && saved.Before <= k.Clock && saved.Deleted:
+		k.Note = "not restored, because the old deadline has passed"
+	case saved.Before != NoTTL && saved.Before <= k.Clock:
+		k.Skip.Why = "its old deadline has passed, and an undo never deletes"
+	case saved.Deleted:
+		k.Edit.Op = OpRestore
+	case saved.Dump != "" && !j.need(FactDump):
+	case saved.Dump != "" && saved.Dump != digest(k.Dump):
+		k.Skip = Rewritten
+	case saved.Before == NoTTL:
+		k.Edit = Edit{Op: OpPersist, Rests: FactDeadline}
+	default:
+		k.Edit = Edit{Op: OpExpireAt, Millis: saved.Before, Rests: FactDeadline}
+	}
+}
+
+// Rewritten is why an undo leaves a key that the application has written since.
+var Rewritten = Skip{Why: "it has been written again since, and an undo never overwrites"}

@@ -1,0 +1,304 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/file"
+	exprparser "github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+)
+
+// maxExpression bounds an expression's bytes. With no loops in the language, that bounds its time.
+const maxExpression = 4096
+
+// expression is a compiled expr-lang program that runs with a *Judge as its environment.
+type expression struct {
+	program *vm.Program
+	names   Fact
+	now     bool // it was written with now
+}
+
+// compiler takes one expression from text to program, in four walks of its tree:
+// simplify, bind, the type check, and checked arithmetic.
+type compiler struct {
+	*parser
+	expression
+	element *elementKind
+	err     error
+}
+
+type visitor func(*ast.Node)
+
+func (v visitor) Visit(node *ast.Node) { v(node) }
+
+func parses(text string) bool {
+	_, err := exprparser.Parse(text)
+	return len(text) <= maxExpression && err == nil
+}
+
+// filter compiles a true-or-false expression, and rewrites text with its constants worked out.
+func (p *parser) filter(text *string, element *elementKind) (*expression, error) {
+	c := &compiler{parser: p, element: element}
+	kind, err := c.compile(text)
+	if err == nil && kind != reflect.Bool {
+		err = errors.New("the expression must be true or false, as in ttl > day")
+	}
+	return &c.expression, err
+}
+
+func (c *compiler) compile(text *string) (reflect.Kind, error) {
+	if strings.TrimSpace(*text) == "" || len(*text) > maxExpression {
+		return 0, fmt.Errorf("an expression must have 1 to %d bytes", maxExpression)
+	}
+	tree, err := exprparser.Parse(*text)
+	if err != nil {
+		return 0, exprError(err, *text)
+	}
+	root, source := tree.Node, *text
+	c.fillArgs(&root)
+	ast.Walk(&root, visitor(c.simplify))
+	if c.err != nil {
+		return 0, c.err
+	}
+	*text = root.String()
+	root = c.bindCheapestFirst(root)
+	if c.err != nil {
+		return 0, c.err
+	}
+	if _, err = build(root); err != nil {
+		return 0, exprError(err, source)
+	}
+	kind := root.Type().Kind()
+	ast.Walk(&root, visitor(checkArithmetic))
+	c.Rule.names |= c.expression.names
+	c.program, err = build(root)
+	return kind, exprError(err, source)
+}
+
+// build compiles a tree. expr takes only text, so the tree replaces a placeholder.
+func build(root ast.Node) (*vm.Program, error) {
+	placed := false
+	place := visitor(func(node *ast.Node) {
+		if !placed {
+			*node, placed = root, true
+		}
+	})
+	return expr.Compile("nil", slices.Concat(exprFunctions, []expr.Option{expr.Env(&Judge{}), expr.Optimize(false), expr.Patch(place)})...)
+}
+
+func exprError(err error, source string) error {
+	var at *file.Error
+	if !errors.As(err, &at) {
+		return err
+	}
+	message := strings.ReplaceAll(at.Message, "$", "")
+	if strings.Contains(message, "mismatched types") && strings.Contains(message, "string") {
+		message += "; convert text with int() or float()"
+	}
+	return fmt.Errorf("%s, in %s", message, Brief(source))
+}
+
+func (c *compiler) fail(err error) { c.err = cmp.Or(c.err, err) }
+
+// fillArgs puts args into string literals, so that a value is never read as code or as a pattern.
+func (c *compiler) fillArgs(root *ast.Node) {
+	patterns := map[ast.Node]bool{}
+	ast.Walk(root, visitor(func(node *ast.Node) {
+		if n, ok := (*node).(*ast.BinaryNode); ok && n.Operator == "matches" {
+			patterns[n.Right] = true
+		} else if name, args := asCall(*node); name == "capture" && len(args) > 1 {
+			patterns[args[1]] = true
+		}
+	}))
+	ast.Walk(root, visitor(func(node *ast.Node) {
+		if n, ok := (*node).(*ast.StringNode); ok && patterns[n] {
+			n.Value = c.fill(n.Value, regexp.QuoteMeta)
+		} else if ok {
+			n.Value = c.fill(n.Value, literal)
+		}
+	}))
+}
+
+func asCall(node ast.Node) (name string, args []ast.Node) {
+	switch n := node.(type) {
+	case *ast.BuiltinNode:
+		return n.Name, n.Arguments
+	case *ast.CallNode:
+		return n.Callee.String(), n.Arguments
+	}
+	return "", nil
+}
+
+// simplify works out constants, and refuses the parts of expr that redsweep leaves out.
+func (c *compiler) simplify(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.IdentifierNode:
+		if value, ok := constants[n.Value]; ok {
+			*node = numberNode(value)
+		} else if n.Value == "now" {
+			c.now, *node = true, numberNode(int(c.env.Now.Unix()))
+		}
+	case *ast.UnaryNode:
+		if value, ok := numberIn(n.Node); ok && n.Operator == "-" {
+			c.fold(node, "-", 0, value)
+		} else if ok && n.Operator == "+" {
+			*node = n.Node
+		}
+	case *ast.BinaryNode:
+		left, leftOK := numberIn(n.Left)
+		right, rightOK := numberIn(n.Right)
+		if leftOK && rightOK && operators[n.Operator] != nil {
+			c.fold(node, n.Operator, left, right)
+		}
+		c.fail(checkComparison(n))
+	case *ast.MemberNode:
+		if _, byName := n.Property.(*ast.StringNode); byName || n.Optional {
+			c.fail(errors.New(`there are no members; use json(value, "a.b") or hget("field")`))
+		}
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.StringNode, *ast.ArrayNode,
+		*ast.SliceNode, *ast.ConditionalNode, *ast.CallNode, *ast.BuiltinNode:
+	default:
+		c.fail(errors.New("loops, variables, maps and nil are not part of redsweep's expressions"))
+	}
+}
+
+func (c *compiler) fold(node *ast.Node, op string, left, right exprValue) {
+	value, err := arithmetic(op, left, right)
+	if c.fail(err); err == nil {
+		*node = numberNode(value)
+	}
+}
+
+func numberIn(node ast.Node) (exprValue, bool) {
+	switch n := node.(type) {
+	case *ast.IntegerNode:
+		return n.Value, true
+	case *ast.FloatNode:
+		return n.Value, true
+	}
+	return nil, false
+}
+
+func numberNode(value exprValue) ast.Node {
+	if n, ok := value.(int); ok {
+		return &ast.IntegerNode{Value: n}
+	}
+	return &ast.FloatNode{Value: value.(float64)}
+}
+
+// checkComparison catches comparisons that are well typed and cannot mean what was intended.
+func checkComparison(n *ast.BinaryNode) error {
+	if n.Operator == ".." || n.Operator == "??" {
+		return fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
+	}
+	if n.Operator == "matches" {
+		_, err := regexIn(n.Right)
+		return err
+	}
+	if !slices.Contains([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, n.Operator) {
+		return nil
+	}
+	for _, pair := range [][2]ast.Node{{n.Left, n.Right}, {n.Right, n.Left}} {
+		others := []ast.Node{pair[1]}
+		if list, ok := pair[1].(*ast.ArrayNode); ok {
+			others = list.Nodes
+		}
+		for _, other := range others {
+			value, isNumber := numberIn(other)
+			if isNumber && pair[0].String() == "ttl" && (toFloat(value) < 0 || toFloat(value) == 0 && n.Operator == "<" && pair[0] == n.Left) {
+				return errors.New("ttl is never negative; write persistent for a key with no TTL")
+			}
+			if text, ok := other.(*ast.StringNode); ok && pair[0].String() == "type" && !slices.Contains(types, text.Value) {
+				return Unknown("type", text.Value, types)
+			}
+		}
+	}
+	return nil
+}
+
+func regexIn(node ast.Node) (*regexp.Regexp, error) {
+	text, ok := node.(*ast.StringNode)
+	if !ok {
+		return nil, errors.New("a regular expression must be literal text")
+	}
+	return compileRegex(text.Value)
+}
+
+// bindCheapestFirst binds the parts of a && b && c, and orders them so that a dear
+// fact is fetched only for keys that pass the cheap tests. All must be true, in any order.
+func (c *compiler) bindCheapestFirst(root ast.Node) ast.Node {
+	type part struct {
+		node ast.Node
+		cost int
+	}
+	var parts []part
+	var split func(ast.Node)
+	split = func(node ast.Node) {
+		if n, ok := node.(*ast.BinaryNode); ok && (n.Operator == "&&" || n.Operator == "and") {
+			split(n.Left)
+			split(n.Right)
+			return
+		}
+		before := c.expression.names
+		c.expression.names = 0
+		c.bind(&node)
+		parts = append(parts, part{node, bits.Len(uint(c.expression.names))})
+		c.expression.names |= before
+	}
+	split(root)
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.cost, b.cost) })
+	root = parts[0].node
+	for _, p := range parts[1:] {
+		root = &ast.BinaryNode{Operator: "&&", Left: root, Right: p.node}
+	}
+	return root
+}
+
+// number is a bound or a count: a constant, or an expression over the key.
+type number struct {
+	value float64
+	expr  *expression // nil for a constant
+	whole bool
+	now   bool
+}
+
+func (n *number) usesNow() bool { return n.now }
+
+// changes reports whether trimming the key can change the number.
+func (n *number) changes() bool { return n.expr != nil && n.expr.names&(FactLength|FactSize) != 0 }
+
+func (n *number) valid(value float64) bool {
+	return !math.IsNaN(value) && !math.IsInf(value, 0) && (!n.whole || value == math.Trunc(value) && math.Abs(value) < 1<<53)
+}
+
+func (p *parser) number(text *string, whole bool) (*number, error) {
+	c, source := &compiler{parser: p}, *text
+	kind, err := c.compile(text)
+	if err != nil {
+		return nil, err
+	}
+	if kind != reflect.Int && kind != reflect.Float64 && kind != reflect.Interface {
+		return nil, fmt.Errorf("%s is not a number", Brief(source))
+	}
+	n := &number{expr: &c.expression, whole: whole, now: c.now}
+	if ast.Find(c.program.Node(), func(node ast.Node) bool { name, _ := asCall(node); return keyed(name) }) != nil {
+		return n, nil
+	}
+	j := &Judge{key: &Key{}}
+	value, ok := j.evaluate(n)
+	if !ok {
+		return nil, fmt.Errorf("%s is not a usable %s", Brief(source), map[bool]string{true: "whole number", false: "number"}[whole])
+	}
+	n.value, n.expr, *text = value, nil, formatScore(value)
+	return n, nil
+}

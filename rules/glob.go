@@ -1,0 +1,166 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+)
+
+const maxPattern = 4096
+
+// Glob is a compiled Redis pattern. It works on bytes, and agrees with the server's matcher.
+type Glob struct {
+	text   string
+	prefix string // the literal text that every match starts with
+	rest   []globPart
+	stars  int
+}
+
+// globPart is a star, or a set of bytes that matches one byte.
+type globPart struct {
+	star bool
+	set  [4]uint64
+}
+
+func (p *globPart) add(from, to byte) {
+	for c := int(from); c <= int(to); c++ {
+		p.set[c>>6] |= 1 << (c & 63)
+	}
+}
+
+// ParseGlob compiles a pattern. It refuses the few that the server reads in a surprising way.
+func ParseGlob(text string) (*Glob, error) {
+	if len(text) > maxPattern {
+		return nil, fmt.Errorf("a pattern may have at most %d bytes", maxPattern)
+	}
+	g := &Glob{text: text}
+	var prefix []byte
+	for i := 0; i < len(text); i++ {
+		var part globPart
+		switch text[i] {
+		case '*':
+			if len(g.rest) > 0 && g.rest[len(g.rest)-1].star {
+				continue
+			}
+			part.star = true
+			g.stars++
+		case '?':
+			part.add(0, 255)
+		case '[':
+			n, err := part.class(text[i+1:])
+			if err != nil {
+				return nil, fmt.Errorf("the pattern %s %w", Brief(text), err)
+			}
+			i += n
+		default:
+			if text[i] == '\\' && i+1 < len(text) {
+				i++
+			}
+			if len(g.rest) == 0 {
+				prefix = append(prefix, text[i])
+				continue
+			}
+			part.add(text[i], text[i])
+		}
+		g.rest = append(g.rest, part)
+	}
+	g.prefix = string(prefix)
+	return g, nil
+}
+
+// class reads what follows a [ and returns its length, the ] included.
+func (p *globPart) class(text string) (int, error) {
+	i, negated := 0, strings.HasPrefix(text, "^")
+	if negated {
+		i++
+	}
+	for ; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && i+1 < len(text):
+			i++
+			p.add(text[i], text[i])
+		case c == ']':
+			if negated {
+				p.set = [4]uint64{^p.set[0], ^p.set[1], ^p.set[2], ^p.set[3]}
+			}
+			return i + 1, nil
+		case i+2 < len(text) && text[i+1] == '-':
+			i += 2
+			if (c < 0x80) != (text[i] < 0x80) {
+				return 0, fmt.Errorf("has a range across byte 0x80, which servers on different processors read differently")
+			}
+			p.add(min(c, text[i]), max(c, text[i]))
+		default:
+			p.add(c, c)
+		}
+	}
+	return 0, fmt.Errorf(`has a [ that is never closed; write \[ for the character`)
+}
+
+// EscapeGlob returns the pattern that matches text alone.
+func EscapeGlob(text string) string { return globEscaper.Replace(text) }
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+func (g *Glob) String() string { return g.text }
+
+// Match reports whether the whole name matches.
+func (g *Glob) Match(name string) bool {
+	return strings.HasPrefix(name, g.prefix) && g.matchRest(name)
+}
+
+func (g *Glob) matchRest(name string) bool {
+	if name == "" {
+		return g.text == "*" // the server gives the empty name to this pattern alone
+	}
+	name = name[len(g.prefix):]
+	at, star, mark := 0, -1, 0
+	for i := 0; i < len(name); {
+		switch c := name[i]; {
+		case at < len(g.rest) && g.rest[at].star:
+			if at++; at == len(g.rest) {
+				return true
+			}
+			star, mark = at, i
+		case at < len(g.rest) && g.rest[at].set[c>>6]&(1<<(c&63)) != 0:
+			at, i = at+1, i+1
+		case star >= 0:
+			mark++
+			at, i = star, mark
+		default:
+			return false
+		}
+	}
+	return at == len(g.rest) || at == len(g.rest)-1 && g.rest[at].star
+}
+
+// everything reports whether the pattern is wildcards alone.
+func (g *Glob) everything() bool { return strings.Trim(g.text, "*?") == "" }
+
+// Globs is a union of patterns.
+type Globs []*Glob
+
+// Match reports whether any of them matches.
+func (gs Globs) Match(name string) bool {
+	for _, g := range gs {
+		if g.Match(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// cover returns one pattern for SCAN that matches at least what they all do.
+// Some servers take exponential time over many stars, so such a pattern is matched here only.
+func (gs Globs) cover() string {
+	prefix, same := gs[0].prefix, true
+	for _, g := range gs[1:] {
+		same = same && g.text == gs[0].text
+		for !strings.HasPrefix(g.prefix, prefix) {
+			prefix = prefix[:len(prefix)-1]
+		}
+	}
+	if same && gs[0].stars <= 3 {
+		return gs[0].text
+	}
+	return EscapeGlob(prefix) + "*"
+}

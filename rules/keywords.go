@@ -1,0 +1,205 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Form is a set of the places where the grammar is used.
+type Form uint8
+
+// The forms.
+const (
+	Clean   Form = 1 << iota // CLEAN.DRY and CLEAN.RUN
+	Enforce                  // ENFORCE.TTL
+	Report                   // CLEAN.REPORT
+	Undo                     // CLEAN.UNDO, after the id
+	Resume                   // CLEAN.RESUME, after the id
+
+	sweeps = Clean | Enforce | Report
+)
+
+// Group is the part of a command that a keyword belongs to.
+type Group uint8
+
+// The groups.
+const (
+	Selection Group = iota
+	Action
+	Modifier // qualifies an action
+	Option
+	Delivery // belongs to a request, and cannot stand in a named rule
+)
+
+// Keyword is one row of the grammar.
+type Keyword struct {
+	Name    string
+	Args    []string
+	Group   Group
+	Forms   Form
+	Repeats bool
+	Help    string
+	// apply may rewrite v to show the values as understood.
+	apply func(p *parser, v []string) error
+}
+
+// MaxSample is the most names that a reply lists.
+const MaxSample = 100_000
+
+// Keywords is the whole grammar. Clauses are applied and printed in this order,
+// so a row may rely on those above it.
+var Keywords = []Keyword{
+	{"MATCH", []string{"glob"}, Selection, sweeps, true, "names that match Redis's glob; several MATCH and PREFIX are a union",
+		func(p *parser, v []string) error { return p.glob(&p.match, &v[0]) }},
+	{"PREFIX", []string{"text"}, Selection, sweeps, true, "names that start with this literal text",
+		func(p *parser, v []string) error {
+			v[0] = p.fill(v[0], literal)
+			g, err := ParseGlob(EscapeGlob(v[0]) + "*")
+			p.match = append(p.match, g)
+			return err
+		}},
+	{"EXCEPT", []string{"glob"}, Selection, sweeps, true, "leave these names out",
+		func(p *parser, v []string) error { return p.glob(&p.except, &v[0]) }},
+	{"TYPE", []string{"type"}, Selection, sweeps, false, "only keys of this type: string, list, set, zset, hash, stream or a bundled module's",
+		func(p *parser, v []string) error {
+			i, err := oneOf("type", v[0], types)
+			p.Type, v[0] = types[i], types[i]
+			return err
+		}},
+	{"REGEX", []string{"re"}, Selection, sweeps, false, "the name must contain a match (RE2); its groups feed group()",
+		func(p *parser, v []string) (err error) {
+			v[0] = p.fill(v[0], regexp.QuoteMeta)
+			p.regex, err = compileRegex(v[0])
+			return err
+		}},
+	{"WHERE", []string{"expression"}, Selection, sweeps, false, "keys for which the expression is true",
+		func(p *parser, v []string) (err error) {
+			p.where, err = p.filter(&v[0], nil)
+			return err
+		}},
+	{"DB", []string{"databases"}, Selection, sweeps, false, "3, 0-3,7 or ALL; the default is the connection's SELECT",
+		func(p *parser, v []string) (err error) {
+			p.DBs, err = parseDatabases(v[0])
+			return err
+		}},
+
+	{"DEL", nil, Action, Clean, false, "delete the key, always with UNLINK", always(unlink{})},
+	{"UNLINK", nil, Action, Clean, false, "the same as DEL", always(unlink{})},
+	{"EXPIRE", []string{"duration"}, Action, Clean, false, "the key is gone within this time; never lengthens a TTL", parseExpire},
+	{"PERSIST", nil, Action, Clean, false, "remove the TTL", always(persist{})},
+	{"ZREMRANGEBYSCORE", []string{"min", "max"}, Action, Clean, false, "as in Redis; a bound may be an expression, and an unbalanced leading ( makes it exclusive", parseScoreTrim},
+	{"ZREMRANGEBYRANK", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the ranks may be expressions", parseRankTrim("zset")},
+	{"LTRIM", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the indexes may be expressions", parseRankTrim("list")},
+	{"LREM", []string{"count", "value"}, Action, Clean, false, "as in Redis; the count may be an expression, the value is literal", parseListRemove},
+	{"XTRIM", []string{"MAXLEN|MINID|OLDER", "threshold"}, Action, Clean, false, "trim a stream exactly, to a length, an id or an age; spares what consumer groups still need", parseStreamTrim},
+	{"HDEL", []string{"expression"}, Action, Clean, false, "remove the fields for which it is true; it sees field and value", parseElements(hashElements)},
+	{"SREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member", parseElements(setElements)},
+	{"ZREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member and score", parseElements(zsetElements)},
+
+	{"DEFAULT", []string{"duration"}, Modifier, Enforce, false, "the TTL for a key that has none",
+		func(p *parser, v []string) error { return duration(&p.action.(*enforce).def, v[0]) }},
+	{"MAX", []string{"duration"}, Modifier, Enforce, false, "the longest TTL allowed; a hard cap, JITTER included",
+		func(p *parser, v []string) error { return duration(&p.action.(*enforce).max, v[0]) }},
+	{"JITTER", []string{"duration"}, Modifier, Clean | Enforce, false, "spread the new TTLs over this much time",
+		func(p *parser, v []string) error {
+			switch a := p.action.(type) {
+			case *expire:
+				return duration(&a.jitter, v[0])
+			case *enforce:
+				return duration(&a.jitter, v[0])
+			}
+			return errors.New("goes only with EXPIRE and ENFORCE.TTL")
+		}},
+	{"EXACT", nil, Modifier, Clean, false, "EXPIRE sets the TTL even where that lengthens it",
+		func(p *parser, _ []string) error {
+			a, ok := p.action.(*expire)
+			if !ok {
+				return errors.New("goes only with EXPIRE")
+			}
+			a.exact = true
+			return nil
+		}},
+
+	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more",
+		func(p *parser, v []string) error { return count(&p.Top, v[0], 1, 1000) }},
+	{"LIMIT", []string{"n"}, Option, sweeps, false, "change (or report on) no more than n keys, over all shards and databases",
+		func(p *parser, v []string) error { return count(&p.Limit, v[0], 1, math.MaxInt64) }},
+	{"RATE", []string{"n"}, Option, sweeps | Undo | Resume, false, "change (or report on) no more than n keys a second",
+		func(p *parser, v []string) error { return count(&p.Rate, v[0], 1, 1e9) }},
+	{"LOAD", []string{"percent"}, Option, sweeps | Undo | Resume, false, "the share of the server's time to use; the default is all of an idle server and 25 of a busy one",
+		func(p *parser, v []string) error { return count(&p.Load, strings.TrimSuffix(v[0], "%"), 1, 100) }},
+	{"SAMPLE", []string{"n"}, Option, Clean | Enforce | Undo, false, "how many changed names the reply lists (10), up to 100000",
+		func(p *parser, v []string) error { return count(&p.Sample, v[0], 0, MaxSample) }},
+	{"BACKUP", nil, Option, Clean | Enforce, false, "record deletions and TTL changes first, so that CLEAN.UNDO can put them back",
+		func(p *parser, _ []string) error { p.Backup = true; return nil }},
+	{"FORCE", []string{strings.Join(ForceWords, "|")}, Option, sweeps, true, "lift one safeguard",
+		func(p *parser, v []string) error {
+			force, err := ParseForce(v[0])
+			p.Force, v[0] = p.Force|force, strings.ToUpper(v[0])
+			return err
+		}},
+
+	{"RULE", []string{"name-or-glob"}, Delivery, Clean, true, "run named rules in place of a selection and an action",
+		func(p *parser, v []string) error { return p.glob(&p.request.names, &v[0]) }},
+	{"ARG", []string{"name", "value"}, Delivery, Clean, true, "literal text for a named rule's <name>",
+		func(p *parser, v []string) error {
+			if _, twice := p.request.args[v[0]]; twice || v[1] == "" {
+				return fmt.Errorf("%s needs exactly one value, and not an empty one", Brief(v[0]))
+			}
+			p.request.args[v[0]] = v[1]
+			return nil
+		}},
+	{"DRY", nil, Delivery, Clean | Enforce | Undo, false, "count, and write nothing",
+		func(p *parser, _ []string) error { p.request.Dry = true; return nil }},
+	{"ASYNC", nil, Delivery, sweeps | Undo, false, "reply at once with the job's status",
+		func(p *parser, _ []string) error { p.request.Async = true; return nil }},
+	{"ID", []string{"name"}, Delivery, sweeps, false, "name the job; the same command with the same ID gets that job",
+		func(p *parser, v []string) error {
+			if v[0] == "" || len(v[0]) > 128 || strings.ContainsFunc(v[0], func(r rune) bool { return r > unicode.MaxASCII || r <= ' ' || r == 0x7f }) {
+				return errors.New("must be 1 to 128 printable ASCII characters, with no spaces")
+			}
+			p.request.ID = v[0]
+			return nil
+		}},
+}
+
+func findKeyword(word string) int {
+	return slices.IndexFunc(Keywords, func(k Keyword) bool { return strings.EqualFold(k.Name, word) })
+}
+
+func keywordNames(keep func(Keyword) bool) (names []string) {
+	for _, k := range Keywords {
+		if keep(k) {
+			names = append(names, k.Name)
+		}
+	}
+	return names
+}
+
+func always(a action) func(*parser, []string) error {
+	return func(p *parser, _ []string) error { p.action = a; return nil }
+}
+
+func duration(into *time.Duration, text string) (err error) {
+	*into, err = ParseDuration(text)
+	return err
+}
+
+func count[N int | int64](into *N, text string, least, most int64) error {
+	n, err := ParseCount(text, least, most)
+	*into = N(n)
+	return err
+}
+
+func compileRegex(text string) (*regexp.Regexp, error) {
+	if text == "" || len(text) > maxPattern {
+		return nil, fmt.Errorf("a regular expression must have 1 to %d bytes", maxPattern)
+	}
+	return regexp.Compile(text)
+}

@@ -1,0 +1,97 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Named is a rule as a file gives it. Each job parses it anew, with that job's time and args.
+type Named struct {
+	Name     string
+	Form     Form     // Clean or Enforce
+	Words    []string // what would follow CLEAN.RUN or ENFORCE.TTL
+	Args     []string
+	DryRun   bool
+	Schedule string
+	PageMax  int
+}
+
+// Command is the rule as a command, with its expressions as written.
+func (n Named) Command() string { return commandLine(n.Form, n.DryRun, n.Words) }
+
+// Check parses the rule with stand-ins for its args. Its error is an *Error.
+func (n Named) Check(env Env) error {
+	env.Args = map[string]string{}
+	for _, name := range n.Args {
+		env.Args[name] = "1"
+	}
+	_, err := n.rule(env)
+	return err
+}
+
+func (n Named) rule(env Env) (*Rule, error) {
+	p, err := parse(n.Form, n.Words, env, true)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range n.Args {
+		// An arg that narrows nothing would make "erase one user" erase them all.
+		if !p.filled[name] {
+			return nil, &Error{-1, fmt.Errorf("the arg %s is never used; write <%s> where its value goes", Brief(name), name)}
+		}
+	}
+	p.Name, p.DryRun, p.PageMax = n.Name, n.DryRun, n.PageMax
+	return p.Rule, nil
+}
+
+// choose returns the named rules that the request asks for, in file order.
+// A glob passes over rules whose args are not given; an exact name insists on them.
+func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
+	if len(named) == 0 {
+		return nil, errors.New("there are no named rules; give redsweep a rule file with --rules")
+	}
+	var chosen []*Rule
+	var names, taken []string
+	for _, n := range named {
+		names = append(names, n.Name)
+		exact := slices.ContainsFunc(q.names, func(g *Glob) bool { return len(g.rest) == 0 && g.prefix == n.Name })
+		if !q.names.Match(n.Name) {
+			continue
+		}
+		env.Args = map[string]string{}
+		for _, arg := range n.Args {
+			if value, ok := q.args[arg]; ok {
+				env.Args[arg] = value
+			} else if exact {
+				return nil, fmt.Errorf("rule %s needs ARG %s value", Brief(n.Name), Brief(arg))
+			}
+		}
+		if len(env.Args) < len(n.Args) {
+			continue
+		}
+		r, err := n.rule(env)
+		if err == nil {
+			r.Backup = r.Backup || q.Backup
+			err = r.checkBackup()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("rule %s: %w", Brief(n.Name), err)
+		}
+		chosen, taken = append(chosen, r), append(taken, n.Args...)
+	}
+	for _, g := range q.names {
+		if !slices.ContainsFunc(names, g.Match) {
+			return nil, Unknown("rule", g.text, names)
+		}
+	}
+	for arg := range q.args {
+		if !slices.Contains(taken, arg) {
+			return nil, Unknown("ARG", arg, taken)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, errors.New("every rule that matches needs an ARG; CLEAN.RULES lists them")
+	}
+	return chosen, nil
+}

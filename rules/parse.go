@@ -1,0 +1,189 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	maxWords      = 4096
+	defaultSample = 10
+	defaultTop    = 20
+)
+
+// Error is a fault in a command's words.
+type Error struct {
+	Word int // the index of the word or keyword at fault, or -1 for the whole
+	Err  error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// clause is a keyword with its values.
+type clause struct {
+	row, at int
+	values  []string
+}
+
+type parser struct {
+	*Rule
+	form    Form
+	env     Env
+	request *Request
+	filled  map[string]bool // the args that some clause took
+}
+
+// Parse reads the words that follow a command's name. Its error is an *Error.
+func Parse(form Form, words []string, env Env) (*Request, error) {
+	p, err := parse(form, words, env, false)
+	if err != nil {
+		return nil, err
+	}
+	return p.request, nil
+}
+
+func parse(form Form, words []string, env Env, named bool) (*parser, error) {
+	clauses, err := splitClauses(form, words, named)
+	if err != nil {
+		return nil, err
+	}
+	rule := &Rule{Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force}}
+	p := &parser{Rule: rule, form: form, env: env, filled: map[string]bool{}}
+	p.request = &Request{Form: form, rule: rule, args: map[string]string{}}
+	switch form {
+	case Enforce:
+		p.action = &enforce{}
+	case Report:
+		p.action = report{}
+	case Undo:
+		p.action = undo{}
+	}
+	for _, c := range clauses {
+		k := Keywords[c.row]
+		if k.Group == Action && p.action != nil {
+			return nil, &Error{c.at, fmt.Errorf("%s: a command has exactly one action", k.Name)}
+		}
+		if err := k.apply(p, c.values); err != nil {
+			return nil, &Error{c.at, fmt.Errorf("%s: %w", k.Name, err)}
+		}
+		p.request.said = append(p.request.said, k)
+		if k.Group != Delivery {
+			p.words = append(append(p.words, k.Name), c.values...)
+		}
+	}
+	if err := p.finish(); err != nil {
+		return nil, &Error{-1, err}
+	}
+	p.request.Options = p.Options
+	return p, nil
+}
+
+// splitClauses returns the clauses in the order of Keywords.
+func splitClauses(form Form, words []string, named bool) ([]clause, error) {
+	if len(words) > maxWords {
+		return nil, &Error{-1, fmt.Errorf("a command may have at most %d words", maxWords)}
+	}
+	allowed := func(k Keyword) bool { return k.Forms&form != 0 && (!named || k.Group != Delivery) }
+	var clauses []clause
+	for at := 0; at < len(words); {
+		row := findKeyword(words[at])
+		if row < 0 {
+			return nil, &Error{at, Unknown("keyword", words[at], keywordNames(allowed))}
+		}
+		k := Keywords[row]
+		values := words[at+1 : min(len(words), at+1+len(k.Args))]
+		switch {
+		case !allowed(k):
+			return nil, &Error{at, fmt.Errorf("%s does not belong here; the keywords here are %s", k.Name, strings.Join(keywordNames(allowed), ", "))}
+		case len(values) < len(k.Args) || !named && len(values) == 1 && swallowed(values[0]):
+			return nil, &Error{at, fmt.Errorf("%s must be followed by %s", k.Name, strings.Join(k.Args, " and "))}
+		case !k.Repeats && slices.ContainsFunc(clauses, func(c clause) bool { return c.row == row }):
+			return nil, &Error{at, fmt.Errorf("%s is given twice", k.Name)}
+		}
+		clauses = append(clauses, clause{row, at, slices.Clone(values)})
+		at += 1 + len(values)
+	}
+	slices.SortStableFunc(clauses, func(a, b clause) int { return cmp.Compare(a.row, b.row) })
+	return clauses, nil
+}
+
+// swallowed spots a safety word in a value's place, as when a script's variable was unset.
+func swallowed(value string) bool { return value == "BACKUP" || strings.EqualFold(value, "DRY") }
+
+// finish checks what no single clause can.
+func (p *parser) finish() error {
+	switch {
+	case p.form == Resume:
+		return nil
+	case len(p.request.names) > 0:
+		for _, k := range p.request.said {
+			if k.Group < Option {
+				return fmt.Errorf("%s cannot go with RULE: a named rule has its own selection and action", k.Name)
+			}
+		}
+		return nil
+	case len(p.request.args) > 0:
+		return errors.New("ARG goes only with RULE")
+	case len(p.match) == 0 && p.form&(Report|Undo) == 0:
+		return errors.New("say which keys, with MATCH glob or PREFIX text")
+	case p.action == nil:
+		return fmt.Errorf("say what to do, with one of %s", strings.Join(keywordNames(func(k Keyword) bool { return k.Group == Action }), ", "))
+	case len(p.match) == 0:
+		all, _ := ParseGlob("*")
+		p.match = Globs{all}
+	}
+	if a, ok := p.action.(*enforce); ok {
+		if err := a.check(); err != nil {
+			return err
+		}
+	}
+	t := p.action.traits()
+	if t.trims != "" {
+		if p.Type != "" && p.Type != t.trims {
+			return fmt.Errorf("TYPE %s contradicts the action, which works on the type %s", p.Type, t.trims)
+		}
+		p.Type = t.trims
+	}
+	if !t.harmless && p.Force&ForceAll == 0 && p.regex == nil && p.where == nil && slices.ContainsFunc(p.match, (*Glob).everything) {
+		return errors.New("this selects every key; narrow the pattern, or add FORCE ALL if you mean it")
+	}
+	return p.checkBackup()
+}
+
+func (r *Rule) checkBackup() error {
+	if r.Backup && r.action.traits().trims != "" {
+		return errors.New("BACKUP works with DEL and TTL changes, not with a trim: removed elements cannot be put back")
+	}
+	return nil
+}
+
+func (p *parser) glob(into *Globs, text *string) error {
+	if *text == "" {
+		return errors.New("the pattern is empty")
+	}
+	*text = p.fill(*text, EscapeGlob)
+	g, err := ParseGlob(*text)
+	*into = append(*into, g)
+	return err
+}
+
+// fill puts each arg's value, escaped for its place, where text has <name>.
+func (p *parser) fill(text string, escape func(string) string) string {
+	var pairs []string
+	for name, value := range p.env.Args {
+		if mark := "<" + name + ">"; strings.Contains(text, mark) {
+			p.filled[name] = true
+			pairs = append(pairs, mark, escape(value))
+		}
+	}
+	if pairs == nil {
+		return text
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func literal(text string) string { return text }

@@ -1,0 +1,166 @@
+package rules
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Request is a parsed command: a rule or the names of some, and how to deliver the result.
+type Request struct {
+	Form       Form
+	Dry, Async bool
+	ID         string
+	Options
+
+	rule  *Rule
+	names Globs
+	args  map[string]string
+	said  []Keyword
+}
+
+// AsWritten reports whether the request runs named rules and adds nothing that changes their effect.
+func (q *Request) AsWritten() bool {
+	return len(q.names) > 0 && !slices.ContainsFunc(q.said, func(k Keyword) bool { return k.Group != Delivery && k.Name != "SAMPLE" })
+}
+
+// Site is what a plan takes from the settings and the session.
+type Site struct {
+	Named     []Named
+	Protect   Globs
+	DB        int // the upstream URL's database, for named rules
+	SessionDB int // for a rule given in the command; -1 if the client must say DB
+}
+
+// Plan is the rules of one job, in order, with the options of the job as a whole.
+type Plan struct {
+	Form  Form
+	Rules []*Rule
+	Named bool
+	Dry   bool
+	Options
+	protect Globs
+}
+
+// Plan resolves the request's rules and databases.
+func (q *Request) Plan(site Site, env Env) (*Plan, error) {
+	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Options: q.Options, protect: site.Protect}
+	db := site.SessionDB
+	if p.Named {
+		var err error
+		env.Force |= q.Force
+		if p.Rules, err = q.choose(site.Named, env); err != nil {
+			return nil, err
+		}
+		db = site.DB
+	}
+	p.Dry = q.Dry || !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.Writes() && !r.DryRun })
+	sampleSaid := slices.ContainsFunc(q.said, func(k Keyword) bool { return k.Name == "SAMPLE" })
+	for i, r := range p.Rules {
+		if !r.DBs.Chosen() && q.Form != Undo {
+			if db < 0 {
+				return nil, errors.New("say which database with DB: the upstream URL names one other than 0, and this connection never sent SELECT")
+			}
+			r.DBs.List = []int{db}
+		}
+		if q.Load == 0 && r.Load > 0 && (p.Load == 0 || r.Load < p.Load) {
+			p.Load = r.Load
+		}
+		if !sampleSaid && (i == 0 || r.Sample > p.Sample) {
+			p.Sample = r.Sample
+		}
+		p.Backup = p.Backup || r.Backup
+	}
+	return p, nil
+}
+
+// Repeatable reports whether running the plan twice is the same as running it once.
+func (p *Plan) Repeatable() bool {
+	return p.Dry || !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return !r.DryRun && !r.Repeatable() })
+}
+
+// Protects reports whether the plan must leave the key alone whatever its rules say.
+func (p *Plan) Protects(name string) bool {
+	return p.Form != Report && (strings.HasPrefix(name, OwnPrefix) || p.protect.Match(name))
+}
+
+// Command is the plan as understood. Several rules are joined by semicolons.
+func (p *Plan) Command() string {
+	lines := make([]string, len(p.Rules))
+	for i, r := range p.Rules {
+		form := p.Form
+		if _, _, ok := r.Enforcement(); ok {
+			form = Enforce
+		}
+		lines[i] = commandLine(form, p.Dry || r.DryRun, r.words)
+	}
+	return strings.Join(lines, "; ")
+}
+
+func commandLine(form Form, dry bool, words []string) string {
+	name := map[Form]string{Clean: "CLEAN.RUN", Enforce: "ENFORCE.TTL", Report: "CLEAN.REPORT", Undo: "CLEAN.UNDO"}[form]
+	line := append([]string{name}, words...)
+	if dry && form == Clean {
+		line[0] = "CLEAN.DRY"
+	} else if dry && form != Report {
+		line = append(line, "DRY")
+	}
+	return Join(line)
+}
+
+// Databases is every database that some rule names.
+func (p *Plan) Databases() (d Databases) {
+	for _, r := range p.Rules {
+		d.All, d.List = d.All || r.DBs.All, append(d.List, r.DBs.List...)
+	}
+	slices.Sort(d.List)
+	d.List = slices.Compact(d.List)
+	return d
+}
+
+// Pass is what one SCAN of one database must return.
+type Pass struct {
+	Rules       []int // indexes into Plan.Rules
+	Match, Type string
+	PageMax     int
+	// OnlyPersistent means that a key with a TTL needs nothing.
+	OnlyPersistent bool
+}
+
+// Pass returns the one scan that serves every rule on db, which must be among Databases.
+func (p *Plan) Pass(db int) Pass {
+	pass := Pass{OnlyPersistent: true}
+	var globs Globs
+	for i, r := range p.Rules {
+		if !r.DBs.Has(db) && p.Form != Undo {
+			continue
+		}
+		if len(pass.Rules) == 0 {
+			pass.Type = r.Type
+		} else if pass.Type != r.Type {
+			pass.Type = ""
+		}
+		if r.PageMax > 0 && (pass.PageMax == 0 || r.PageMax < pass.PageMax) {
+			pass.PageMax = r.PageMax
+		}
+		_, most, enforces := r.Enforcement()
+		pass.OnlyPersistent = pass.OnlyPersistent && enforces && most == 0
+		pass.Rules, globs = append(pass.Rules, i), append(globs, r.match...)
+	}
+	pass.Match = globs.cover()
+	return pass
+}
+
+// Trial returns a dry plan of the rules whose units must be checked first, or nil.
+func (p *Plan) Trial() *Plan {
+	trial := &Plan{Form: p.Form, Dry: true, protect: p.protect, Options: Options{Load: p.Load}}
+	for _, r := range p.Rules {
+		if r.NeedsTrial() {
+			trial.Rules = append(trial.Rules, r)
+		}
+	}
+	if trial.Rules == nil {
+		return nil
+	}
+	return trial
+}

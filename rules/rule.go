@@ -1,0 +1,96 @@
+// Package rules says what a rule is: its grammar, its expressions and its actions.
+// It is pure. Facts about a key and a time go in, and an edit comes out.
+package rules
+
+import (
+	"regexp"
+	"time"
+)
+
+// OwnPrefix starts the name of every key that redsweep keeps upstream. No sweep changes them.
+const OwnPrefix = "redsweep:"
+
+// Rule is a selection and one action, with every cut-off worked out. It serves one job.
+type Rule struct {
+	Name    string // empty for a rule given in a command
+	DryRun  bool   // the rule never writes, whatever the command says
+	PageMax int    // an upper bound on keys in a page, or 0
+	DBs     Databases
+	Type    string
+	Options
+
+	match, except Globs
+	regex         *regexp.Regexp
+	where         *expression
+	action        action
+	names         Fact     // what its expressions may ask for
+	words         []string // the rule as understood
+}
+
+// Options tune a rule, or a whole job. Zero means none, or for Load, automatic.
+type Options struct {
+	Limit, Rate int64
+	Load        int
+	Sample      int
+	Top         int
+	Backup      bool
+	Force       Force
+}
+
+// Env is what a rule takes from outside its own words.
+type Env struct {
+	Now      time.Time
+	Location *time.Location    // for date(); nil is UTC
+	Args     map[string]string // values for <name>
+	Force    Force             // safeguards that the caller lifts
+}
+
+// action turns facts about one selected key into its next edit. It asks the judge for
+// the facts that it needs, and returns early while they are still to be fetched.
+type action interface {
+	decide(j *Judge, k *Key)
+	traits() traits
+}
+
+// traits are what the grammar and the pipeline must know of an action before any key is read.
+type traits struct {
+	trims    string // the type of collection that it works on, if any
+	once     bool   // applying it twice is not the same as applying it once
+	harmless bool   // it may run on every key without FORCE ALL
+	reads    bool   // it never writes
+}
+
+// Words is the rule as understood: selection, action and options, in that order.
+func (r *Rule) Words() []string { return r.words }
+
+// Selects reports whether the name alone lets the key through.
+func (r *Rule) Selects(name string) bool {
+	return r.match.Match(name) && !r.except.Match(name) && (r.regex == nil || r.regex.MatchString(name))
+}
+
+// Repeatable reports whether applying the rule twice to a key is the same as applying it once.
+func (r *Rule) Repeatable() bool { return !r.action.traits().once }
+
+// Writes reports whether the rule is one that changes keys.
+func (r *Rule) Writes() bool { return !r.action.traits().reads }
+
+// Uses reports whether an expression of the rule names one of the facts.
+func (r *Rule) Uses(facts Fact) bool { return r.names&facts != 0 }
+
+// Touches reports whether reading for this rule resets a key's idle time.
+func (r *Rule) Touches() bool { return r.Uses(Touching) || r.action.traits().trims != "" }
+
+// Enforcement returns DEFAULT and MAX if the action is ENFORCE.TTL.
+func (r *Rule) Enforcement() (def, most time.Duration, ok bool) {
+	a, ok := r.action.(*enforce)
+	if !ok {
+		return 0, 0, false
+	}
+	return a.def, a.max, true
+}
+
+// NeedsTrial reports whether the first keys must be looked at before any write, for their units.
+func (r *Rule) NeedsTrial() bool {
+	a, ok := r.action.(*scoreTrim)
+	return ok && r.Force&ForceUnits == 0 && (a.min.usesNow() || a.max.usesNow())
+}
