@@ -1,0 +1,70 @@
+package command
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// maxErrorBytes keeps an error that quotes its input to a size that can be read.
+const maxErrorBytes = 2000
+
+// upstreamCode matches the code words on which clients re-send, redirect or
+// log in again. Some look for them behind "ERR " too.
+var upstreamCode = regexp.MustCompile(
+	`^(ERR|LOADING|READONLY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|MOVED|ASK|BUSY|NOREPLICAS|NOAUTH|NOPERM|WRONGPASS|WRONGTYPE|OOM|EXECABORT) `)
+
+// Fail is the reply to a well-formed command that did not work.
+func Fail(err error) Reply { return Failf("%v", err) }
+
+// Failf is Fail with a formatted message, to which it adds the code word.
+func Failf(format string, args ...any) Reply {
+	message := fmt.Sprintf(format, args...)
+	if upstreamCode.MatchString(message) {
+		message = "upstream: " + message
+	}
+	return coded("ERR", message)
+}
+
+// Usage is the reply to a command that was written wrongly.
+func Usage(err error) Reply { return Usagef("%v", err) }
+
+// Usagef is Usage with a formatted message.
+func Usagef(format string, args ...any) Reply {
+	r := Failf(format, args...)
+	r.Usage = true
+	return r
+}
+
+// Deniedf is the reply to a user who may not do what was asked.
+func Deniedf(format string, args ...any) Reply {
+	return coded("NOPERM", fmt.Sprintf(format, args...))
+}
+
+// WithDetail attaches a tree to an error, such as the status of a failed job.
+func (r Reply) WithDetail(detail Reply) Reply {
+	r.Detail = &detail
+	return r
+}
+
+// coded makes an error of one printable line, whatever the message holds.
+func coded(code, message string) Reply {
+	var line strings.Builder
+	line.WriteString(code + " ")
+	for message != "" && line.Len() < maxErrorBytes {
+		r, size := utf8.DecodeRuneInString(message)
+		char := message[:size]
+		if r == utf8.RuneError || !unicode.IsPrint(r) {
+			char = strings.Trim(strconv.Quote(char), `"`)
+		}
+		line.WriteString(char)
+		message = message[size:]
+	}
+	if message != "" {
+		line.WriteString("...")
+	}
+	return Reply{Kind: KindError, Text: line.String()}
+}

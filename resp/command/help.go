@@ -1,0 +1,146 @@
+package command
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// helpWidth is where help wraps, leaving room for redis-cli's numbering.
+const helpWidth = 92
+
+func (t *Table) helpRows() []Row {
+	return []Row{{
+		Name: "CLEAN.HELP", Summary: "List the commands, or explain one.",
+		Args: []Arg{Value("command").Optional()}, Examples: []string{"CLEAN.HELP", "CLEAN.HELP AUTH"},
+		Handler: t.help,
+	}}
+}
+
+// help answers in simple strings, which redis-cli prints without quotes.
+func (t *Table) help(c *Call) Reply {
+	if len(c.Args) > 1 {
+		return t.Find("CLEAN.HELP").misused()
+	}
+	if len(c.Args) == 0 {
+		var lines []string
+		for _, row := range t.rows {
+			lines = append(lines, wrap(fmt.Sprintf("%-14s", row.Name), row.Summary)...)
+		}
+		return ArrayOf(append(lines, "", "CLEAN.HELP command explains one of them."), Simple)
+	}
+	for _, name := range []string{c.Args[0], "CLEAN." + c.Args[0]} {
+		if row := t.Find(name); row != nil {
+			return ArrayOf(row.helpLines(), Simple)
+		}
+	}
+	return t.unknownCommand(c.Args[0])
+}
+
+func (r *Row) helpLines() []string {
+	lines := wrap(r.Name+" ", syntax(r.Args, " "))
+	for _, paragraph := range r.paragraphs() {
+		lines = append(append(lines, ""), wrap("", paragraph)...)
+	}
+	if len(r.Keywords) > 0 {
+		lines = append(lines, "")
+	}
+	for _, k := range r.Keywords {
+		lines = append(append(lines, k.Syntax), wrap("    ", k.Meaning)...)
+	}
+	if len(r.Examples) > 0 {
+		lines = append(lines, "", "Examples:")
+	}
+	for _, example := range r.Examples {
+		lines = append(lines, "    "+example)
+	}
+	return lines
+}
+
+func (r *Row) paragraphs() []string {
+	all := []string{r.Summary}
+	if r.Help != "" {
+		all = append(all, strings.Split(strings.TrimSpace(r.Help), "\n\n")...)
+	}
+	if len(r.Access) > 0 {
+		all = append(all, "Access: "+r.needs()+".")
+	}
+	return all
+}
+
+// wrap fills lines with text, the first after lead and the rest indented as far.
+func wrap(lead, text string) []string {
+	var lines []string
+	line := lead
+	for _, word := range strings.Fields(text) {
+		if len(line) > len(lead) && len(line)+len(word) > helpWidth {
+			lines = append(lines, strings.TrimRight(line, " "))
+			line = strings.Repeat(" ", len(lead))
+		}
+		line += word + " "
+	}
+	return append(lines, strings.TrimRight(line, " "))
+}
+
+// Reference is the Markdown page that describes every command.
+func (t *Table) Reference() string {
+	var page strings.Builder
+	page.WriteString("# Commands\n\n`CLEAN.HELP command` gives the same text. Names and keywords work in any case.\n\n")
+	page.WriteString("| command | what it does |\n|---|---|\n")
+	for _, row := range t.rows {
+		anchor := strings.ToLower(strings.ReplaceAll(row.Name, ".", ""))
+		fmt.Fprintf(&page, "| [%s](#%s) | %s |\n", row.Name, anchor, cell(prose(row.Summary)))
+	}
+	for _, row := range t.rows {
+		fmt.Fprintf(&page, "\n## %s\n\n%s", row.Name, fenced(wrap(row.Name+" ", syntax(row.Args, " "))))
+		for _, paragraph := range row.paragraphs() {
+			fmt.Fprintf(&page, "\n%s\n", strings.Join(wrap("", prose(paragraph)), "\n"))
+		}
+		if len(row.Keywords) > 0 {
+			page.WriteString("\n| keyword | meaning |\n|---|---|\n")
+		}
+		for _, k := range row.Keywords {
+			fmt.Fprintf(&page, "| `%s` | %s |\n", cell(k.Syntax), cell(prose(k.Meaning)))
+		}
+		if len(row.Examples) > 0 {
+			page.WriteString("\n" + fenced(row.Examples))
+		}
+	}
+	return page.String()
+}
+
+func fenced(lines []string) string { return "```\n" + strings.Join(lines, "\n") + "\n```\n" }
+
+func cell(text string) string {
+	return strings.ReplaceAll(strings.Join(strings.Fields(text), " "), "|", `\|`)
+}
+
+// prose keeps Markdown from reading globs and placeholders as markup, except
+// between backticks, where it does not.
+func prose(text string) string {
+	parts := strings.Split(text, "`")
+	for i := 0; i < len(parts); i += 2 {
+		parts[i] = strings.NewReplacer(`\`, `\\`, "*", `\*`, "<", `\<`).Replace(parts[i])
+	}
+	return strings.Join(parts, "`")
+}
+
+// unknownCommand never repeats the word, which may be a password typed in the wrong place.
+func (t *Table) unknownCommand(word string) Reply {
+	// Redis's own commands have no dot, and many (SET, EXEC, PFADD) are a slip away from one of ours.
+	var names []string
+	for _, row := range t.rows {
+		family, verb, dotted := strings.Cut(row.Name, ".")
+		if dotted && strings.EqualFold(word, family) {
+			return Usagef("unknown command; write it as one word, such as %s.%s", family, verb)
+		}
+		if dotted {
+			names = append(names, row.Name)
+		}
+	}
+	if near := rules.Nearest(word, names); near != "" {
+		return Usagef("unknown command; did you mean %s?", near)
+	}
+	return Usagef("unknown command; redsweep is not a proxy, so send Redis's own commands to the upstream server. CLEAN.HELP lists what works here")
+}
