@@ -70,6 +70,10 @@ func (s *Server) ID() string {
 	return id
 }
 
+func (s *Server) slotRanges() []redis.ClusterSlot {
+	return s.Client.ClusterSlots(ctx).Val() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
+}
+
 func (c *Cluster) nodes() []*Server { return slices.Concat(c.Primaries, c.Replicas) }
 
 // meet introduces s to every node, which is quicker than gossip.
@@ -84,7 +88,7 @@ func (c *Cluster) settle() {
 	c.t.Helper()
 	for _, s := range c.nodes() {
 		Eventually(c.t, "the cluster forms", func() bool {
-			ranges, served := s.Client.ClusterSlots(ctx).Val(), 0
+			ranges, served := s.slotRanges(), 0
 			listed := fmt.Sprint(ranges)
 			for _, r := range ranges {
 				served += r.End - r.Start + 1
@@ -118,7 +122,7 @@ func (c *Cluster) Slot(key string) int {
 // Owner returns the node that serves a slot, as the first primary sees it.
 func (c *Cluster) Owner(slot int) *Server {
 	c.t.Helper()
-	for _, r := range c.Primaries[0].Client.ClusterSlots(ctx).Val() {
+	for _, r := range c.Primaries[0].slotRanges() {
 		for _, s := range c.nodes() {
 			if r.Start <= slot && slot <= r.End && r.Nodes[0].Addr == s.Addr {
 				return s
