@@ -1,0 +1,166 @@
+// Package journal is the backup file and nothing else: what a job is about to
+// change, synced before the change, and what came of it. docs/backup-format.md
+// describes the bytes.
+package journal
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+)
+
+// Version is the format that this release writes, and the newest that it reads.
+const Version = 1
+
+// Header says which job made a backup, and on which server.
+type Header struct {
+	Job, User, Command string
+	Created            time.Time
+	Upstream           []string // opaque marks of the server's identity
+}
+
+// Record is one change to one key.
+type Record struct {
+	DB            int
+	Key           string
+	Deleted       bool
+	Dump          string // the DUMP payload if Deleted; otherwise an optional opaque digest
+	Before, After int64  // deadlines in Unix milliseconds, -1 for none
+}
+
+const (
+	magic        = "REDSWEEP"
+	preambleSize = 24
+	headSize     = 37
+
+	kindHeader  = 'H'
+	kindIntent  = 'I'
+	kindApplied = 'A'
+	kindAborted = 'X'
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+// sealed reports whether b ends in the checksum of the rest of it.
+func sealed(b []byte) bool { return checksum(b[:len(b)-4]) == le.Uint32(b[len(b)-4:]) }
+
+// A marker starts every frame. It is random for each file, so a value that
+// holds another backup cannot pass for frames of this one.
+type marker [8]byte
+
+// appendStart encodes the beginning of a file. Both parts go in twice, because
+// nothing can be restored without them.
+func (m marker) appendStart(b []byte, h Header) []byte {
+	for range 2 {
+		b = append(le.AppendUint32(append(b, magic...), Version), m[:]...)
+		b = le.AppendUint32(b, checksum(b[len(b)-preambleSize+4:]))
+	}
+	for range 2 {
+		b = m.appendFrame(b, kindHeader, Batch{}, h.encode)
+	}
+	return b
+}
+
+// appendFrame encodes one frame, whose payload, if any, body appends.
+func (m marker) appendFrame(b []byte, kind byte, batch Batch, body func([]byte) []byte) []byte {
+	start := len(b)
+	b = append(b, make([]byte, headSize)...)
+	if body != nil {
+		b = body(b)
+	}
+	head, payload := b[start:start+headSize], b[start+headSize:]
+	copy(head, m[:])
+	head[8] = kind
+	le.PutUint64(head[9:], batch.id)
+	le.PutUint32(head[17:], batch.count)
+	le.PutUint64(head[21:], uint64(len(payload)))
+	le.PutUint32(head[29:], checksum(payload))
+	le.PutUint32(head[33:], checksum(head[:33]))
+	return b
+}
+
+func appendText(b []byte, s string) []byte {
+	return append(binary.AppendVarint(b, int64(len(s))), s...)
+}
+
+func (h Header) encode(b []byte) []byte {
+	b = appendText(appendText(appendText(b, h.Job), h.User), h.Command)
+	b = binary.AppendVarint(b, h.Created.Unix())
+	b = binary.AppendVarint(b, int64(h.Created.Nanosecond()))
+	for _, mark := range h.Upstream {
+		b = appendText(b, mark)
+	}
+	return b
+}
+
+func appendRecords(b []byte, records []Record) []byte {
+	for i := range records {
+		r := &records[i]
+		var deleted int64
+		if r.Deleted {
+			deleted = 1
+		}
+		for _, n := range [...]int64{int64(r.DB), deleted, r.Before, r.After} {
+			b = binary.AppendVarint(b, n)
+		}
+		b = appendText(appendText(b, r.Key), r.Dump)
+	}
+	return b
+}
+
+// decoder takes fields off a payload. One that is malformed sets bad and ends the payload.
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) number() int64 {
+	n, size := binary.Varint(d.rest)
+	if size <= 0 {
+		*d = decoder{bad: true}
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *decoder) text() []byte {
+	n := d.number()
+	if n < 0 || n > int64(len(d.rest)) {
+		*d = decoder{bad: true}
+		return nil
+	}
+	text := d.rest[:n]
+	d.rest = d.rest[n:]
+	return text
+}
+
+func decodeHeader(payload []byte) (Header, bool) {
+	d := decoder{rest: payload}
+	h := Header{Job: string(d.text()), User: string(d.text()), Command: string(d.text())}
+	h.Created = time.Unix(d.number(), d.number()).UTC()
+	for len(d.rest) > 0 {
+		h.Upstream = append(h.Upstream, string(d.text()))
+	}
+	return h, !d.bad
+}
+
+// decodeRecords reports whether payload is exactly count records, and fills
+// into with them unless it is nil.
+func decodeRecords(payload []byte, count uint32, into []Record) bool {
+	d := decoder{rest: payload}
+	for i := uint32(0); i < count && !d.bad; i++ {
+		r := Record{DB: int(d.number()), Deleted: d.number() == 1, Before: d.number(), After: d.number()}
+		key, dump := d.text(), d.text()
+		if into != nil {
+			r.Key, r.Dump = string(key), string(dump)
+			into[i] = r
+		}
+	}
+	return !d.bad && len(d.rest) == 0
+}

@@ -1,0 +1,256 @@
+package journal
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Reasons for which Open refuses.
+var (
+	ErrNotFound = errors.New("no backup")
+	ErrBusy     = errors.New("in use by a running job or another undo; try again when that has ended")
+	ErrNewer    = errors.New("written by a newer release")
+)
+
+const (
+	extNew    = ".new" // until its header is on disk
+	extBackup = ".backup"
+	extUndone = ".undone"
+)
+
+// ownName is a hash of the job's id, which run of that id it is, and the file's marker.
+var ownName = regexp.MustCompile(`^[0-9a-f]{32}-([0-9]{10})-[0-9a-f]{16}\.(new|backup|undone)$`)
+
+func jobPrefix(job string) string {
+	sum := sha256.Sum256([]byte(job))
+	return fmt.Sprintf("%x-", sum[:16])
+}
+
+// Store is a folder of backups, which several processes may share.
+type Store struct{ dir string }
+
+// NewStore does no I/O: the folder is made by the first Create.
+func NewStore(dir string) *Store { return &Store{filepath.Clean(dir)} }
+
+// files returns the paths of our files that start with prefix and have one of
+// exts. Those of one job come newest first.
+func (s *Store) files(prefix string, exts ...string) ([]string, error) {
+	entries, err := os.ReadDir(s.dir)
+	var paths []string
+	for _, e := range slices.Backward(entries) {
+		name := e.Name()
+		if strings.HasPrefix(name, prefix) && slices.Contains(exts, filepath.Ext(name)) && e.Type().IsRegular() && ownName.MatchString(name) {
+			paths = append(paths, filepath.Join(s.dir, name))
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list backups: %w", err)
+	}
+	return paths, nil
+}
+
+// Create starts a new backup, beside any earlier ones of the same job id.
+func (s *Store) Create(h Header) (*Writer, error) {
+	if err := makeDir(s.dir); err != nil {
+		return nil, fmt.Errorf("make the backup folder: %w", err)
+	}
+	prefix := jobPrefix(h.Job)
+	earlier, err := s.files(prefix, extBackup, extUndone)
+	if err != nil {
+		return nil, err
+	}
+	// Runs are counted, not timed, so their order survives a clock that is set back.
+	var run int64
+	if len(earlier) > 0 {
+		run, _ = strconv.ParseInt(ownName.FindStringSubmatch(filepath.Base(earlier[0]))[1], 10, 64)
+	}
+	w := &Writer{unsettled: map[uint64]struct{}{}}
+	w.idle.L = &w.mu
+	rand.Read(w.marker[:])
+	w.path = filepath.Join(s.dir, fmt.Sprintf("%s%010d-%x%s", prefix, run+1, w.marker, extNew))
+	if w.file, err = hold(w.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL); err != nil {
+		return nil, fmt.Errorf("create the backup: %w", err)
+	}
+	w.buf = w.marker.appendStart(nil, h)
+	w.flush()
+	if w.fail(w.file.Sync()); w.err == nil {
+		w.path, err = rename(w.path, extBackup)
+		w.fail(err)
+	}
+	if w.err != nil {
+		return nil, w.Close()
+	}
+	return w, nil
+}
+
+// Open takes the newest backup of job that is not yet undone, or else its
+// newest, and reads it through to count and check its records.
+func (s *Store) Open(job string) (*Reader, error) {
+	paths, err := s.files(jobPrefix(job), extBackup, extUndone)
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("job %q has %w in %s", job, ErrNotFound, s.dir)
+	}
+	path := paths[max(0, slices.IndexFunc(paths, func(p string) bool { return !isUndone(p) }))]
+	r, err := open(path)
+	if err != nil {
+		return nil, fmt.Errorf("backup %s: %w", path, err)
+	}
+	return r, nil
+}
+
+func open(path string) (*Reader, error) {
+	f, err := hold(path, os.O_RDWR) // NFS gives an exclusive lock to writers only
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrBusy // its holder has just renamed or removed it
+	} else if err != nil {
+		return nil, err
+	}
+	var r *Reader
+	info, err := f.Stat()
+	if err == nil {
+		r, err = survey(f, info.Size())
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	r.file, r.Undone = f, isUndone(path)
+	return r, nil
+}
+
+// Entry describes one backup, which may still be being written.
+type Entry struct {
+	Header   Header
+	Undone   bool
+	Bytes    int64
+	Modified time.Time // the last write, from which Prune counts
+	Path     string
+	Err      error // why Header could not be read
+}
+
+// List returns every backup, newest first. It reads only their headers.
+func (s *Store) List() ([]Entry, error) {
+	paths, err := s.files("", extBackup, extUndone)
+	var entries []Entry
+	for _, path := range paths {
+		e := Entry{Path: path, Undone: isUndone(path)}
+		if e.Err = e.read(); !errors.Is(e.Err, fs.ErrNotExist) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Header.Created.Compare(a.Header.Created) })
+	return entries, err
+}
+
+func (e *Entry) read() error {
+	f, err := os.Open(e.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	e.Bytes, e.Modified = info.Size(), info.ModTime()
+	_, e.Header, err = newScanner(f, e.Bytes)
+	return err
+}
+
+// Prune removes the backups last written more than keep ago, except those in use.
+func (s *Store) Prune(keep time.Duration) error {
+	paths, errs := s.files("", extNew, extBackup, extUndone)
+	for _, path := range paths {
+		if err := prune(path, keep); !errors.Is(err, ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
+			errs = errors.Join(errs, err)
+		}
+	}
+	return errs
+}
+
+func prune(path string, keep time.Duration) error {
+	if filepath.Ext(path) == extNew {
+		keep = max(keep, time.Minute) // Create may be just about to lock it
+	}
+	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) < keep {
+		return err
+	}
+	f, err := hold(path, os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// Its writer may have written and closed since the first look.
+	if info, err := f.Stat(); err != nil || time.Since(info.ModTime()) < keep {
+		return err
+	}
+	return os.Remove(path)
+}
+
+func isUndone(path string) bool { return filepath.Ext(path) == extUndone }
+
+// hold opens and locks a file. The lock ends with the file or the process.
+func hold(path string, flag int) (*os.File, error) {
+	f, err := os.OpenFile(path, flag, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	switch err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
+	case errors.Is(err, syscall.EWOULDBLOCK):
+		err = ErrBusy
+	case err != nil:
+		err = &fs.PathError{Op: "lock", Path: path, Err: err}
+	default:
+		_, err = os.Stat(path) // the last holder may have renamed or removed it
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+// rename durably gives a file another extension, and returns where the file is now.
+func rename(path, ext string) (string, error) {
+	to := strings.TrimSuffix(path, filepath.Ext(path)) + ext
+	if err := os.Rename(path, to); err != nil {
+		return path, err
+	}
+	return to, syncDir(filepath.Dir(to))
+}
+
+// makeDir is MkdirAll that also syncs the entry of each folder it makes.
+func makeDir(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return d.Sync()
+}
