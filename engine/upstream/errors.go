@@ -1,0 +1,51 @@
+package upstream
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Code is the first word of an error that the server sent, such as MOVED or OOM. Otherwise it is "".
+func Code(err error) string {
+	var sent redis.Error
+	if err == nil || errors.Is(err, redis.Nil) || !errors.As(err, &sent) {
+		return ""
+	}
+	code, _, _ := strings.Cut(sent.Error(), " ")
+	return code
+}
+
+// Broken reports whether err is a failure of the connection. The command may or may not have run.
+func Broken(err error) bool {
+	return err != nil && !errors.Is(err, redis.Nil) && Code(err) == ""
+}
+
+// Absent reports whether the server lacks the command, or denies it to our user whatever the key.
+func Absent(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := strings.ToLower(err.Error())
+	return unknownCommand(err) || Code(err) == "NOPERM" && strings.Contains(text, "to run the")
+}
+
+func unknownCommand(err error) bool {
+	return Code(err) == "ERR" && strings.Contains(strings.ToLower(err.Error()), "unknown")
+}
+
+// Unready reports whether the server refused the command for a reason that passes, as in a failover.
+func Unready(err error) bool {
+	switch Code(err) {
+	case "LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "READONLY", "NOREPLICAS":
+		return true
+	}
+	return false
+}
+
+// Redirected reports whether the key belongs, or is moving, to another node of the cluster.
+func Redirected(err error) bool {
+	code := Code(err)
+	return code == "MOVED" || code == "ASK" || code == "TRYAGAIN"
+}
