@@ -128,19 +128,20 @@ func prose(text string) string {
 
 // unknownCommand never repeats the word, which may be a password typed in the wrong place.
 func (t *Table) unknownCommand(word string) Reply {
-	// Redis's own commands have no dot, and many (SET, EXEC, PFADD) are a slip away from one of ours.
+	const elsewhere = "redsweep is not a proxy: send Redis's own commands to the upstream server"
+	// Only dotted names are offered, since WAIT is no slip for QUIT.
 	var names []string
 	for _, row := range t.rows {
-		family, verb, dotted := strings.Cut(row.Name, ".")
+		family, _, dotted := strings.Cut(row.Name, ".")
 		if dotted && strings.EqualFold(word, family) {
-			return Usagef("unknown command; write it as one word, such as %s.%s", family, verb)
+			return Usagef("unknown command; write it as one word, such as %s", row.Name)
 		}
 		if dotted {
 			names = append(names, row.Name)
 		}
 	}
 	if near := rules.Nearest(word, names); near != "" {
-		return Usagef("unknown command; did you mean %s?", near)
+		return Usagef("unknown command; did you mean %s? (%s)", near, elsewhere)
 	}
-	return Usagef("unknown command; redsweep is not a proxy, so send Redis's own commands to the upstream server. CLEAN.HELP lists what works here")
+	return Usagef("unknown command; %s. CLEAN.HELP lists what works here", elsewhere)
 }

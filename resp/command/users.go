@@ -92,13 +92,9 @@ func checkAllow(allow []Access) error {
 		return fmt.Errorf("allow is empty; list some of %s", strings.Join(valid, ", "))
 	}
 	for _, word := range accessNames(allow) {
-		if slices.Contains(valid, word) {
-			continue
+		if !slices.Contains(valid, word) {
+			return rules.Unknown("allow word", word, valid)
 		}
-		if near := rules.Nearest(word, valid); near != "" {
-			return fmt.Errorf("unknown word %s in allow; did you mean %s?", rules.Quote(word), near)
-		}
-		return fmt.Errorf("unknown word %s in allow; use %s", rules.Quote(word), strings.Join(valid, ", "))
 	}
 	return nil
 }
