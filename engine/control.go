@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+const (
+	holdPaused = "paused by CLEAN.PAUSE; CLEAN.RESUME continues"
+	forever    = time.Duration(math.MaxInt64)
+)
+
+// Handle controls one job, even if its ID passes to another.
+type Handle struct {
+	e *Engine
+	j *job
+}
+
+// Find returns a job of the given user, or of anyone if that is "".
+// Another's job gets the same error as one that does not exist.
+func (e *Engine) Find(id, user string) (Handle, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if j := e.jobs[id]; j != nil && (user == "" || user == j.status.User) {
+		return Handle{e, j}, nil
+	}
+	return Handle{}, fmt.Errorf("no job %s; CLEAN.JOBS lists those that this process remembers", rules.Brief(id))
+}
+
+// Status is the job as it is now.
+func (h Handle) Status() Status {
+	h.e.mu.Lock()
+	defer h.e.mu.Unlock()
+	return h.j.snapshot()
+}
+
+// Wait returns when the job or ctx ends, or after most unless that is 0. The job does not depend on it.
+func (h Handle) Wait(ctx context.Context, most time.Duration) Status {
+	await(ctx, h.j.done, cmp.Or(most, forever))
+	return h.Status()
+}
+
+// Cancel stops the job between steps, and waits for that.
+func (h Handle) Cancel(ctx context.Context, user string) Status {
+	h.j.cancel(cancelled("CLEAN.CANCEL by " + rules.Quote(user)))
+	return h.Wait(ctx, 0)
+}
+
+// Pause lets no new step start. It does nothing to a job that has ended.
+func (h Handle) Pause() Status {
+	h.e.mu.Lock()
+	defer h.e.mu.Unlock()
+	h.j.hold(holdPaused, true)
+	return h.j.snapshot()
+}
+
+// Resume lifts a pause, and sets the rate and the load unless they are 0.
+func (h Handle) Resume(rate int64, load int) Status {
+	h.e.mu.Lock()
+	defer h.e.mu.Unlock()
+	j := h.j
+	j.rate, j.load = cmp.Or(rate, j.rate), cmp.Or(load, j.load)
+	if j.sweep != nil {
+		j.sweep.Retune(rate, load)
+	}
+	j.hold(holdPaused, false)
+	return j.snapshot()
+}
+
+// CancelAll stops every job between steps. Those who wait for them get the counts so far.
+func (e *Engine) CancelAll() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, j := range e.running {
+		j.cancel(cancelled("interrupted"))
+	}
+}

@@ -1,0 +1,164 @@
+// Package engine runs sweeps as jobs: it names them, ties them to the clients that wait for them,
+// remembers how they ended, and starts those that have a schedule.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/engine/sweep"
+	"github.com/redsweep/redsweep/engine/upstream"
+)
+
+// The limits on jobs, and the defaults of Config.
+const (
+	// MaxRunning bounds the jobs that clients have under way. Scheduled jobs are bounded by their
+	// rules instead, so that no client can crowd them out.
+	MaxRunning = 16
+	MaxHistory = 1000
+
+	DefaultTakeover   = 15 * time.Second
+	DefaultBackupKeep = 7 * 24 * time.Hour
+)
+
+// Config is what an engine works with. Only Upstream is required.
+type Config struct {
+	Upstream   *upstream.Upstream
+	StateDir   string // where backups go; without one, BACKUP and undo are refused
+	BackupKeep time.Duration
+	Log        *slog.Logger
+	Rules      Ruleset
+	// Load reads the rules again. It is nil where they came from no file.
+	Load func() (Ruleset, error)
+	// Changed hears of every changed key. One job never calls it concurrently.
+	Changed  func(name string)
+	Observer Observer
+	// Patience is how long a fault of the upstream is waited out.
+	Patience time.Duration
+	// Takeover is how long a job whose client has gone waits for the same command.
+	Takeover time.Duration
+}
+
+// Observer hears what jobs do, from many goroutines. It must not block or call the engine.
+type Observer interface {
+	JobStarted()
+	JobEnded(Status)
+	// Waited and PassedOver take their reasons from small fixed sets.
+	Waited(reason string, d time.Duration)
+	PassedOver(rule, reason string)
+}
+
+type nobody struct{}
+
+func (nobody) JobStarted()                  {}
+func (nobody) JobEnded(Status)              {}
+func (nobody) Waited(string, time.Duration) {}
+func (nobody) PassedOver(string, string)    {}
+
+// Engine holds the jobs of one process on one upstream.
+type Engine struct {
+	config  Config
+	target  *sweep.Target
+	store   *journal.Store
+	ctx     context.Context // ends with Close
+	stop    context.CancelCauseFunc
+	working sync.WaitGroup
+
+	reloading sync.Mutex
+	reloaded  chan struct{}
+
+	mu      sync.Mutex // guards what follows, and every job and ticket
+	rules   *ruleset
+	runs    map[string]RuleRun
+	jobs    map[string]*job
+	running []*job
+	ended   []*job // oldest first
+	tickets map[fingerprint][]*ticket
+	moved   chan struct{} // closed and replaced when a job ends or a ticket changes
+}
+
+// New checks the rules. It does not contact the upstream.
+func New(config Config) (*Engine, error) {
+	set, err := config.Rules.compile()
+	if err != nil {
+		return nil, err
+	}
+	config.Log = cmp.Or(config.Log, slog.Default())
+	config.Observer = cmp.Or[Observer](config.Observer, nobody{})
+	config.Takeover = cmp.Or(config.Takeover, DefaultTakeover)
+	config.BackupKeep = cmp.Or(config.BackupKeep, DefaultBackupKeep)
+	e := &Engine{
+		config: config, target: sweep.NewTarget(config.Upstream), rules: set,
+		runs: map[string]RuleRun{}, jobs: map[string]*job{}, tickets: map[fingerprint][]*ticket{},
+		reloaded: make(chan struct{}, 1), moved: make(chan struct{}),
+	}
+	e.target.Patience = cmp.Or(config.Patience, e.target.Patience)
+	if config.StateDir != "" {
+		e.store = journal.NewStore(config.StateDir)
+	}
+	e.ctx, e.stop = context.WithCancelCause(context.Background())
+	return e, nil
+}
+
+// Close refuses new jobs, stops the others between steps and waits for them.
+// Their clients get the cancelled status.
+func (e *Engine) Close(ctx context.Context) error {
+	e.mu.Lock() // so that nothing joins e.working from here on
+	e.stop(cancelled("redsweep is shutting down"))
+	e.mu.Unlock()
+	done := make(chan struct{})
+	go func() {
+		e.working.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("some jobs have not stopped: %w", ctx.Err())
+	}
+}
+
+var errNoStateDir = errors.New("backups need a folder; give redsweep one with --state-dir")
+
+// Backups lists the backups that can still be undone, newest first, whichever process made them.
+func (e *Engine) Backups() ([]journal.Entry, error) {
+	if e.store == nil {
+		return nil, nil
+	}
+	all, err := e.store.List()
+	var open []journal.Entry
+	for _, entry := range all {
+		if !entry.Undone && entry.Err == nil {
+			open = append(open, entry)
+		}
+	}
+	return open, err
+}
+
+func (e *Engine) prune() {
+	if e.store == nil {
+		return
+	}
+	if err := e.store.Prune(e.config.BackupKeep); err != nil {
+		e.config.Log.Warn("cannot remove old backups", "error", err)
+	}
+}
+
+// await waits for ready for at most d, and reports whether ctx is still alive.
+func await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ready:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,229 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/engine/sweep"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// job is one run of a plan. Engine.mu guards all that changes.
+type job struct {
+	status Status // complete once it has ended
+	print  fingerprint
+	rules  []string // the named rules that it runs, unless it is only a dry run of them
+	// unsafe: a second pass would change the same keys again. once: it would, or would pass LIMIT.
+	unsafe, once bool
+
+	cancel      context.CancelCauseFunc
+	begun, done chan struct{}
+	sweep       *sweep.Sweep // from begun until done
+	holds       map[string]bool
+	rate        int64 // as retuned
+	load        int
+
+	clients  int
+	detached bool        // it does not depend on its clients
+	expiry   *time.Timer // runs while it is held for want of a client
+	bulk     int
+}
+
+// cancelled is why a job was stopped on purpose.
+type cancelled string
+
+func (c cancelled) Error() string { return string(c) }
+
+// newID leaves out characters that are easily misread. 31^8 ids need no record of those used.
+func newID() string {
+	const alphabet = "23456789abcdefghjkmnpqrstuvwxyz"
+	id := []byte{'j'}
+	for range 8 {
+		id = append(id, alphabet[rand.IntN(len(alphabet))])
+	}
+	return string(id)
+}
+
+// start runs a plan as a new job, with e.mu held.
+func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
+	if e.ctx.Err() != nil {
+		return nil, context.Cause(e.ctx)
+	}
+	if e.store == nil && (plan.Backup || plan.Form == rules.Undo) {
+		return nil, errNoStateDir
+	}
+	taken := 0
+	for _, j := range e.running {
+		if j.status.User != Scheduler {
+			taken++
+		}
+	}
+	if taken >= MaxRunning && o.User != Scheduler {
+		return nil, fmt.Errorf("%d jobs are running, which is the limit; wait for one, or find one with CLEAN.JOBS and stop it with CLEAN.CANCEL", taken)
+	}
+	id := o.ID
+	if old := e.jobs[id]; old != nil {
+		e.forget(old)
+	}
+	for id == "" || e.jobs[id] != nil {
+		id = newID()
+	}
+	j := &job{
+		status: Status{
+			ID: id, State: Running, Form: plan.Form, Dry: plan.Dry, Named: plan.Named,
+			Command: plan.Command(), User: o.User, Started: time.Now(),
+		},
+		print: o.print, unsafe: !plan.Repeatable(), holds: map[string]bool{},
+		begun: make(chan struct{}), done: make(chan struct{}),
+	}
+	if plan.Form == rules.Undo {
+		j.status.Command = strings.Replace(j.status.Command, "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.Undo), 1)
+	}
+	j.once = j.unsafe || !plan.Dry && (plan.Limit > 0 || slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return r.Limit > 0 }))
+	for _, r := range plan.Rules {
+		if plan.Named && !o.Dry {
+			j.rules = append(j.rules, r.Name)
+		}
+	}
+	e.jobs[id], e.running = j, append(e.running, j)
+	e.recordRun(j)
+
+	ctx, cancel := context.WithCancelCause(e.ctx)
+	j.cancel = cancel
+	log := e.config.Log.With("job", id, "user", o.User, "client", o.Client, "command", abridge(j.status.Command))
+	if plan.Named {
+		log = log.With("rules", j.rules)
+	}
+	e.working.Go(func() {
+		defer cancel(nil)
+		log.Info("job started")
+		e.config.Observer.JobStarted()
+		e.finish(j, log, e.run(ctx, j, log, plan, o.Undo))
+	})
+	return j, nil
+}
+
+func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.Plan, undo string) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.Error("job panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = errors.New("internal error; redsweep's log has the details")
+		}
+	}()
+	config := sweep.Config{Changed: e.config.Changed, Waited: e.config.Observer.Waited}
+	config.Backup = func(names []string) (*journal.Writer, error) {
+		e.prune()
+		s := &j.status
+		return e.store.Create(journal.Header{Job: s.ID, User: s.User, Command: abridge(s.Command), Created: s.Started, Upstream: names})
+	}
+	if plan.Form == rules.Undo {
+		// Opening reads the whole file. Within the job, a client that times out meanwhile can take over.
+		if config.Undo, err = e.store.Open(undo); err != nil {
+			return err
+		}
+		defer config.Undo.Close()
+	}
+	s := e.target.New(plan, config)
+	e.begin(j, s)
+	return s.Run(ctx)
+}
+
+// begin passes on to the sweep what the job was told before there was one.
+func (e *Engine) begin(j *job, s *sweep.Sweep) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for reason := range j.holds {
+		s.Hold(reason)
+	}
+	s.Retune(j.rate, j.load)
+	j.sweep = s
+	close(j.begun)
+}
+
+func (e *Engine) finish(j *job, log *slog.Logger, err error) {
+	e.mu.Lock()
+	for reason := range j.holds {
+		j.hold(reason, false)
+	}
+	s := j.snapshot()
+	switch why, stopped := errors.AsType[cancelled](err); {
+	case stopped:
+		s.State = Cancelled
+		s.warn("cancelled: " + string(why))
+	case err != nil:
+		s.State, s.Err = Failed, err
+	case s.Limited:
+		s.State = Limited
+	case s.Skipped > 0:
+		s.State = Partial
+	default:
+		s.State = Done
+	}
+	if j.sweep == nil {
+		defer close(j.begun)
+	}
+	j.status, j.sweep = s, nil
+	e.running = slices.DeleteFunc(e.running, func(o *job) bool { return o == j })
+	e.remember(j)
+	e.recordRun(j)
+	e.announce()
+	e.mu.Unlock()
+
+	level := slog.LevelInfo
+	if err != nil {
+		level, log = slog.LevelWarn, log.With("error", err)
+	}
+	log.Log(context.Background(), level, "job ended", "state", s.State, "dry", s.Dry,
+		"scanned", s.Scanned, "matched", s.Matched, "changed", s.Changed, "elements", s.Elements, "emptied", s.Emptied,
+		"missing_ttl", s.MissingTTL, "clamped_ttl", s.ClampedTTL, "unknown", s.Unknown, "protected", s.Protected,
+		"skipped", s.Skipped, "errors", s.Errors, "elapsed_ms", s.Elapsed.Milliseconds())
+	e.config.Observer.JobEnded(s)
+	close(j.done)
+}
+
+func (j *job) snapshot() Status {
+	s := j.status
+	if s.State.Ended() {
+		return s
+	}
+	if j.sweep != nil {
+		s.Status = j.sweep.Status()
+	}
+	if len(j.holds) > 0 {
+		s.State = Paused
+	}
+	s.Elapsed = time.Since(s.Started)
+	return s
+}
+
+// hold sets or lifts one reason to stand still. Each stands on its own, so a pause outlasts a takeover.
+func (j *job) hold(reason string, on bool) {
+	if j.holds[reason] == on {
+		return
+	}
+	tell := (*sweep.Sweep).Hold
+	if j.holds[reason] = true; !on {
+		delete(j.holds, reason)
+		tell = (*sweep.Sweep).Release
+	}
+	if j.sweep != nil {
+		tell(j.sweep, reason)
+	}
+}
+
+// abridge cuts a command to a size that can be logged and kept.
+func abridge(command string) string {
+	const most = 2000
+	if len(command) <= most {
+		return command
+	}
+	return strings.ToValidUTF8(command[:most], "") + "..."
+}

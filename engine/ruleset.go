@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// Ruleset is the part of the settings that a reload replaces.
+type Ruleset struct {
+	Named    []rules.Named
+	Protect  rules.Globs
+	Location *time.Location // nil is UTC
+}
+
+// ruleset is a Ruleset that has been checked. It never changes.
+type ruleset struct {
+	Ruleset
+	schedules map[string]Schedule
+}
+
+func (set Ruleset) compile() (*ruleset, error) {
+	set.Location = cmp.Or(set.Location, time.UTC)
+	compiled := &ruleset{set, map[string]Schedule{}}
+	for _, n := range set.Named {
+		err := n.Check(rules.Env{Now: time.Now(), Location: set.Location})
+		switch {
+		case err != nil || n.Schedule == "":
+		case len(n.Args) > 0:
+			err = errors.New("a rule with args cannot have a schedule, because nothing would give their values")
+		default:
+			compiled.schedules[n.Name], err = ParseSchedule(n.Schedule, set.Location)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("rule %s: %w", rules.Brief(n.Name), err)
+		}
+	}
+	return compiled, nil
+}
+
+func (e *Engine) ruleset() *ruleset {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.rules
+}
+
+// Reload replaces the rules, or leaves them as they are and says why. It logs either outcome.
+// Jobs under way keep the rules that they started with.
+func (e *Engine) Reload() error {
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	set, err := e.load()
+	if err != nil {
+		e.config.Log.Error("rules not reloaded", "error", err)
+		return fmt.Errorf("the old rules stay: %w", err)
+	}
+	e.mu.Lock()
+	e.rules = set
+	maps.DeleteFunc(e.runs, func(name string, _ RuleRun) bool {
+		return !slices.ContainsFunc(set.Named, func(n rules.Named) bool { return n.Name == name })
+	})
+	e.mu.Unlock()
+	select {
+	case e.reloaded <- struct{}{}:
+	default:
+	}
+	e.config.Log.Info("rules reloaded", "rules", len(set.Named))
+	return nil
+}
+
+func (e *Engine) load() (*ruleset, error) {
+	if e.config.Load == nil {
+		return nil, errors.New("there is no file to read; start redsweep with --rules or --config")
+	}
+	set, err := e.config.Load()
+	if err != nil {
+		return nil, err
+	}
+	return set.compile()
+}
+
+// RuleRun is a rule's latest job in this process.
+type RuleRun struct {
+	Job     string // empty if there was none
+	State   State
+	Started time.Time
+}
+
+// RuleStatus is a named rule, and when it runs.
+type RuleStatus struct {
+	rules.Named
+	Next time.Time // zero with no schedule
+	Last RuleRun
+}
+
+// Rules returns the named rules in file order, with times in their time zone.
+func (e *Engine) Rules() []RuleStatus {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := make([]RuleStatus, len(e.rules.Named))
+	for i, n := range e.rules.Named {
+		all[i] = RuleStatus{Named: n, Last: e.runs[n.Name]}
+		all[i].Last.Started = all[i].Last.Started.In(e.rules.Location)
+		if schedule := e.rules.schedules[n.Name]; schedule != nil {
+			all[i].Next = schedule.Next(time.Now()).In(e.rules.Location)
+		}
+	}
+	return all
+}
+
+func (e *Engine) recordRun(j *job) {
+	for _, name := range j.rules {
+		if s := &j.status; !e.runs[name].Started.After(s.Started) {
+			e.runs[name] = RuleRun{s.ID, s.State, s.Started}
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/robfig/cron/v3"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// Scheduler is the user of scheduled jobs.
+const Scheduler = "(schedule)"
+
+// Schedule gives the first due time after another time.
+type Schedule = cron.Schedule
+
+// every counts from the Unix epoch, so that sidecars agree whenever they started.
+type every time.Duration
+
+func (d every) Next(after time.Time) time.Time {
+	step := time.Duration(d).Milliseconds()
+	return time.UnixMilli((after.UnixMilli()/step + 1) * step)
+}
+
+// ParseSchedule reads five cron fields or a word such as @daily, in loc (nil is UTC), or "@every duration".
+func ParseSchedule(text string, loc *time.Location) (Schedule, error) {
+	bad := func(err error) (Schedule, error) {
+		return nil, fmt.Errorf(`schedule %s: %w; write five cron fields such as "0 3 * * *", or "@every 10m"`, rules.Brief(text), err)
+	}
+	line := strings.TrimSpace(text)
+	if period, ok := strings.CutPrefix(line, "@every"); ok {
+		d, err := rules.ParseDuration(strings.TrimSpace(period))
+		if err != nil {
+			return bad(err)
+		}
+		if d < time.Second {
+			return bad(errors.New("the shortest period is 1s"))
+		}
+		return every(d), nil
+	}
+	if strings.Contains(line, "=") {
+		return bad(errors.New("the time zone comes from the timezone setting"))
+	}
+	schedule, err := cron.ParseStandard(line)
+	if err != nil {
+		return bad(err)
+	}
+	schedule.(*cron.SpecSchedule).Location = cmp.Or(loc, time.UTC)
+	if schedule.Next(time.Now()).IsZero() {
+		return bad(errors.New("that date never comes"))
+	}
+	return schedule, nil
+}
+
+// StartSchedules runs rules at their due times, and removes old backups every hour, until Close.
+// Call it once.
+func (e *Engine) StartSchedules() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ctx.Err() != nil {
+		return
+	}
+	e.working.Go(e.keepSchedules)
+	e.working.Go(func() {
+		for e.prune(); await(e.ctx, nil, time.Hour); {
+			e.prune()
+		}
+	})
+}
+
+func (e *Engine) keepSchedules() {
+	for after := time.Now().Round(0); ; {
+		set := e.ruleset()
+		due, named := set.next(after)
+		// Timers do not follow the wall clock, so look at it now and then.
+		wait := 10 * time.Second
+		if named != nil {
+			wait = min(wait, time.Until(due))
+		}
+		if !await(e.ctx, e.reloaded, wait) {
+			return
+		}
+		now := time.Now().Round(0)
+		if named != nil && !now.Before(due) {
+			e.working.Go(func() { e.runDue(set, due, named) })
+			now = due // other rules may have come due since
+			if oldest := time.Now().Add(-mostLate).Round(0); now.Before(oldest) {
+				now = oldest
+			}
+		}
+		if now.After(after) {
+			after = now
+		}
+	}
+}
+
+// next returns the first due time after another, and its rules in file order.
+func (set *ruleset) next(after time.Time) (due time.Time, named []rules.Named) {
+	for _, n := range set.Named {
+		if schedule := set.schedules[n.Name]; schedule != nil {
+			switch at := schedule.Next(after); {
+			case at.IsZero():
+			case named == nil || at.Before(due):
+				due, named = at, []rules.Named{n}
+			case at.Equal(due):
+				named = append(named, n)
+			}
+		}
+	}
+	return due, named
+}
+
+// runDue runs, as one job, those of the rules that fall to this sidecar.
+func (e *Engine) runDue(set *ruleset, due time.Time, named []rules.Named) {
+	c := &claims{up: e.config.Upstream, token: newID(), patience: e.target.Patience}
+	defer c.release()
+	// The claim on the whole list keeps sidecars from splitting it between them. The claims
+	// on its rules, below, are for sidecars whose files differ, as during a roll-out.
+	list := xxhash.New()
+	for _, n := range named {
+		_, _ = list.WriteString(claimName(n) + "\n")
+	}
+	listErr := c.take(e.ctx, fmt.Sprintf("due:%d:%x", due.UnixMilli(), list.Sum64()), claimTTL)
+	if errors.Is(listErr, errTaken) {
+		return
+	}
+	chosen := set.Ruleset
+	chosen.Named = slices.DeleteFunc(named, func(n rules.Named) bool {
+		reason, err := "unclaimed", listErr
+		if err == nil || errors.Is(err, errFull) {
+			reason, err = e.claimRule(c, set, due, n)
+		}
+		if err != nil && reason != "" {
+			e.passOver(n, due, reason, err)
+		}
+		return err != nil
+	})
+	if len(chosen.Named) == 0 {
+		return
+	}
+	j, err := e.startScheduled(chosen)
+	if err != nil {
+		for _, n := range chosen.Named {
+			e.passOver(n, due, "refused", err)
+		}
+		return
+	}
+	c.renewUntil(e.ctx, j.done)
+}
+
+// claimRule returns nil if the rule is ours to run. The reason is empty if another sidecar has this time.
+func (e *Engine) claimRule(c *claims, set *ruleset, due time.Time, n rules.Named) (reason string, err error) {
+	err = c.take(e.ctx, fmt.Sprintf("due:%d:%s", due.UnixMilli(), claimName(n)), claimTTL)
+	switch {
+	case errors.Is(err, errTaken):
+		return "", err
+	case errors.Is(err, errFull):
+		// With no claim every sidecar runs it, and a full server is when it is needed most.
+		one := set.Ruleset
+		one.Named = []rules.Named{n}
+		if _, plan, planErr := e.planAll(one); planErr != nil || !plan.Repeatable() {
+			return "full", fmt.Errorf("%w, and repeating the rule is not safe", err)
+		}
+	case err != nil:
+		return "unclaimed", err
+	}
+	if time.Since(due) > mostLate || time.Now().After(set.schedules[n.Name].Next(due)) {
+		return "missed", errors.New("its time has passed")
+	}
+	e.mu.Lock()
+	here := slices.ContainsFunc(e.running, func(j *job) bool { return slices.Contains(j.rules, n.Name) })
+	e.mu.Unlock()
+	if here || errors.Is(c.lease(e.ctx, "running:"+claimName(n)), errTaken) {
+		return "running", errors.New("it is still running")
+	}
+	return "", nil
+}
+
+// claimName keeps a sidecar that only tries a rule from taking the turn of one that applies it.
+func claimName(n rules.Named) string {
+	if n.DryRun {
+		return "dry:" + n.Name
+	}
+	return "rule:" + n.Name
+}
+
+func (e *Engine) planAll(set Ruleset) (*Order, *rules.Plan, error) {
+	o, err := e.parse(set, Sender{User: Scheduler}, Command{Form: rules.Clean, Words: []string{"RULE", "*"}})
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := o.Plan(o.site, o.env)
+	return o, plan, err
+}
+
+func (e *Engine) startScheduled(set Ruleset) (*job, error) {
+	o, plan, err := e.planAll(set)
+	if err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	j, err := e.start(o, plan)
+	if err == nil {
+		j.detached = true
+	}
+	return j, err
+}
+
+func (e *Engine) passOver(n rules.Named, due time.Time, reason string, err error) {
+	if e.ctx.Err() == nil {
+		e.config.Log.Warn("scheduled run passed over", "rule", n.Name, "due", due, "reason", reason, "error", err)
+		e.config.Observer.PassedOver(n.Name, reason)
+	}
+}
