@@ -1,0 +1,87 @@
+package format
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// ruleKeywords are the keywords that may be fields of a rule, and ruleFields all of its fields.
+var ruleKeywords, ruleFields = func() (keywords []rules.Keyword, fields []string) {
+	fields = []string{"name", "action", "schedule", "dry_run", "args"}
+	for _, k := range rules.Keywords {
+		if k.Group != rules.Action && k.Group != rules.Delivery && k.Forms&(rules.Clean|rules.Enforce) != 0 {
+			keywords, fields = append(keywords, k), append(fields, strings.ToLower(k.Name))
+		}
+	}
+	return keywords, fields
+}()
+
+var argName = regexp.MustCompile(`^[\w-]+$`)
+
+func (r *reader) native(root *node, file *File) {
+	r.settings(root, file)
+	all := root.get("rules")
+	if all != nil && all.shape == list && all.empty() {
+		return // [] is said on purpose, where a bare "rules:" may be a half-written file
+	}
+	lines := map[string]int{}
+	file.Rules = r.eachRule(all, func(item *node, _ int) Rule {
+		rule := r.nativeRule(item)
+		if first, twice := lines[rule.Name]; twice {
+			r.failf(item.get("name"), "there is already a rule %s, on line %d", rules.Brief(rule.Name), first)
+		}
+		lines[rule.Name] = item.line
+		return rule
+	})
+}
+
+func (r *reader) nativeRule(n *node) Rule {
+	r.fields(n, ruleFields...)
+	d := &draft{}
+	d.Name, d.DryRun, d.Schedule = r.text(r.need(n, "name")), r.boolean(n.get("dry_run")), r.text(n.get("schedule"))
+	if d.Name != plainName(d.Name) {
+		r.failf(n.get("name"), `must be up to %d bytes of printable text with none of * ? [ ] \`, maxName)
+	}
+	for _, arg := range r.items(orNil(n.get("args"))) {
+		name := r.text(arg)
+		if !argName.MatchString(name) || slices.Contains(d.Args, name) || len(d.Args) == maxFields {
+			r.failf(arg, "takes up to %d different names made of letters, digits, _ and -, as in [id, region]", maxFields)
+			break
+		}
+		d.Args = append(d.Args, name)
+	}
+	if d.Schedule != "" && len(d.Args) > 0 {
+		r.failf(n.get("schedule"), "a rule with args cannot have a schedule, as nobody would give their values")
+	} else if d.Schedule != "" && r.CheckSchedule != nil {
+		r.fail(n.get("schedule"), r.CheckSchedule(d.Schedule))
+	}
+	for _, k := range ruleKeywords {
+		switch field := n.get(k.Name); {
+		case field == nil:
+		case len(k.Args) == 0:
+			if r.boolean(field) {
+				d.say(field, k.Name)
+			}
+		case k.Repeats:
+			for _, item := range r.items(field) {
+				d.say(item, k.Name, r.text(item))
+			}
+		default:
+			d.say(field, k.Name, r.text(field))
+		}
+	}
+	// The action comes last, so that one which lacks a value cannot take another field's keyword for it.
+	action := r.need(n, "action")
+	words, err := rules.Split(r.text(action))
+	r.fail(action, err)
+	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
+		d.Form, words = rules.Enforce, words[1:]
+	} else if len(words) > 0 && rules.Nearest(words[0], []string{"ENFORCE.TTL"}) != "" {
+		r.fail(action, rules.Unknown("action", words[0], []string{"ENFORCE.TTL"}))
+	}
+	d.say(action, words...)
+	return r.check(d, n)
+}

@@ -1,0 +1,206 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+type shape uint8
+
+const (
+	null shape = iota
+	scalar
+	list
+	mapping
+)
+
+// node is a value in any syntax, with its text as written: 0123 stays 0123. A nil node is a field left out.
+type node struct {
+	shape    shape
+	name     string // of its field, or of the list that it is in
+	line     int
+	text     string
+	children []*node
+}
+
+func (n *node) get(name string) *node {
+	if n == nil || n.shape != mapping {
+		return nil
+	}
+	for _, child := range n.children {
+		if strings.EqualFold(child.name, name) {
+			return child
+		}
+	}
+	return nil
+}
+
+func (n *node) empty() bool { return n == nil || n.text == "" && len(n.children) == 0 }
+
+// reader keeps the first error. After it, every method goes on harmlessly with zero values.
+// No method repeats a value in an error unless it is a number or a choice, since it may be a password.
+type reader struct {
+	Options
+	path  string
+	lines [][]byte
+	spent int
+	err   error
+}
+
+func (r *reader) failf(n *node, format string, args ...any) { r.fail(n, fmt.Errorf(format, args...)) }
+
+func (r *reader) fail(n *node, err error) {
+	if r.err != nil || err == nil {
+		return
+	}
+	parts := []string{r.path}
+	if n != nil && n.line > 0 {
+		parts = append(parts, "line "+strconv.Itoa(n.line))
+	}
+	if n != nil && n.name != "" {
+		parts = append(parts, rules.Brief(n.name))
+	}
+	message := strings.Join(append(parts, err.Error()), ": ")
+	if strings.ContainsFunc(message, func(c rune) bool { return !unicode.IsGraphic(c) }) {
+		message = strconv.QuoteToGraphic(message) // libraries repeat their input raw
+	}
+	r.err = errors.New(message)
+}
+
+// fields checks that n is a mapping with only the valid names.
+func (r *reader) fields(n *node, valid ...string) {
+	if n == nil {
+		return
+	}
+	if n.shape != mapping || n.empty() {
+		r.failf(n, "expected fields here, such as %s", valid[0])
+		return
+	}
+	for _, child := range n.children {
+		switch at := (&node{line: child.line}); {
+		case slices.Contains(valid, strings.ToLower(child.name)):
+		case child.shape == null && rules.Nearest(child.name, valid) == "":
+			// It may be the rest of a password that a comma cut in two.
+			r.failf(at, "an unknown field with no value; put a space after a colon, and quotes around a value with a comma")
+		default:
+			r.fail(at, rules.Unknown("field", child.name, valid))
+		}
+	}
+}
+
+// need returns a field that may not be left out.
+func (r *reader) need(parent *node, name string) *node {
+	n := parent.get(name)
+	if n == nil && parent != nil {
+		r.failf(&node{line: parent.line, name: name}, "is missing")
+	}
+	return n
+}
+
+// present reports whether a field is there. An empty one is an error, as it is most often a template's unset variable.
+func (r *reader) present(n *node) bool {
+	if n != nil && n.empty() {
+		r.failf(n, "is empty; give it a value or leave it out")
+	}
+	return !n.empty()
+}
+
+// orNil treats an empty field as left out, where that is harmless.
+func orNil(n *node) *node {
+	if n.empty() {
+		return nil
+	}
+	return n
+}
+
+func (r *reader) text(n *node) string {
+	if !r.present(n) {
+		return ""
+	}
+	if n.shape != scalar {
+		r.failf(n, "takes one value; put quotes around text that starts with [ or {, or has a colon and a space")
+	}
+	return n.text
+}
+
+// items returns the members of a list. One value is a list of one.
+func (r *reader) items(n *node) []*node {
+	switch {
+	case !r.present(n):
+		return nil
+	case n.shape == list:
+		return n.children
+	}
+	return []*node{n}
+}
+
+// choice returns one of the valid words, in their spelling.
+func (r *reader) choice(n *node, valid ...string) string {
+	text := strings.TrimSpace(r.text(n))
+	if i := slices.IndexFunc(valid, func(word string) bool { return strings.EqualFold(word, text) }); i >= 0 {
+		return valid[i]
+	}
+	if n != nil {
+		r.fail(n, rules.Unknown("value", text, valid))
+	}
+	return ""
+}
+
+func (r *reader) boolean(n *node) bool {
+	text := r.text(n)
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "y", "1":
+		return true
+	case "false", "no", "off", "n", "0":
+	default:
+		if n != nil {
+			r.failf(n, "%s is neither true nor false", rules.Brief(text))
+		}
+	}
+	return false
+}
+
+func (r *reader) whole(n *node, least, most int64) int {
+	if n == nil {
+		return 0
+	}
+	count, err := rules.ParseCount(strings.ReplaceAll(strings.TrimSpace(r.text(n)), "_", ""), least, most)
+	r.fail(n, err)
+	return int(count)
+}
+
+var variable = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
+
+// expand returns a copy of a value with each ${VAR} replaced. It comes after parsing,
+// so that no value can change the file's structure.
+func (r *reader) expand(n *node) *node {
+	if n == nil {
+		return nil
+	}
+	out := *n
+	out.text = variable.ReplaceAllStringFunc(n.text, func(mark string) (value string) {
+		switch mark {
+		case "$${":
+			return "${"
+		case "${":
+			r.failf(n, "has a ${ that is not a ${VARIABLE}; write $${ for those characters")
+			return ""
+		}
+		name := mark[2 : len(mark)-1]
+		if r.Getenv != nil {
+			value, _ = r.Getenv(name)
+		}
+		if value == "" {
+			r.failf(n, "the environment variable %s is unset or empty", rules.Brief(name))
+		}
+		return value
+	})
+	return &out
+}

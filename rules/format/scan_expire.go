@@ -1,0 +1,35 @@
+package format
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// ScanExpireRule reads scan-expire's environment variables. The rule's sample is as long
+// as can be, because that tool prints every key.
+func ScanExpireRule(getenv func(string) (string, bool)) (Rule, error) {
+	r, env := &reader{path: "scan-expire's environment"}, &node{shape: mapping}
+	for _, name := range []string{"pattern", "ttl", "limit", "host", "port"} {
+		if value, ok := getenv(name); ok {
+			r.add(env, &node{shape: scalar, name: name, text: value})
+		}
+	}
+	d := &draft{}
+	d.Name, d.Form = "scan-expire", rules.Clean
+	pattern, ttl := r.need(env, "pattern"), r.need(env, "ttl")
+	d.say(pattern, "MATCH", r.text(pattern))
+	d.say(ttl, "EXPIRE", r.text(ttl), "EXACT")
+	if limit := env.get("limit"); limit == nil {
+		d.say(env, "LIMIT", "10")
+	} else if n := r.whole(limit, 0, math.MaxInt); n > 0 {
+		d.say(limit, "LIMIT", strconv.Itoa(n))
+	}
+	d.say(env, "SAMPLE", strconv.Itoa(rules.MaxSample), "FORCE", "ALL") // pattern=* is that tool's own example
+	if host, port := env.get("host"), env.get("port"); host != nil || port != nil {
+		d.Server.URL = r.address("redis", host, port)
+	}
+	rule := r.check(d, env)
+	return rule, r.err
+}
