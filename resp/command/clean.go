@@ -1,0 +1,156 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// CleanRows are CLEAN.* and ENFORCE.TTL. With a nil engine they can be described, but not run.
+func CleanRows(e *engine.Engine) []Row {
+	h := cleaner{e}
+	id := []Arg{Value("id")}
+	// The handlers narrow this down, by what the command asks for and whose job it names.
+	anyone := []Access{AccessRead, AccessRules, AccessSweep}
+	sweeper := []Access{AccessSweep}
+	return []Row{
+		withGrammar(rules.Clean, Row{
+			Name: "CLEAN.DRY", Summary: "Count what CLEAN.RUN would change, and write nothing.",
+			Help:     "It takes the words of CLEAN.RUN and gives the same reply.",
+			Examples: []string{"CLEAN.DRY MATCH 'session:*' WHERE 'persistent && idle > 30*day' DEL"},
+			Arity:    -2, Access: anyone, Mode: Blocking, Handler: h.sweep(rules.Clean, true),
+		}),
+		withGrammar(rules.Clean, Row{
+			Name: "CLEAN.RUN", Summary: "Delete, expire or trim the keys that match, or run named rules.",
+			Help: "Give MATCH or PREFIX and exactly one action, or else RULE. Keywords come in any order. " +
+				"A duration is 500ms, 90s, 15m, 1h30m, 30d, 2w, or a number of seconds.\n\n" +
+				"The reply is the job's status, as CLEAN.STATUS describes it. Without ASYNC it comes when the job ends. " +
+				"If the client goes before that, the job stops writing. The same command from the same user and database within " +
+				rules.FormatDuration(engine.DefaultTakeover) + " takes the job over; after that it is cancelled. " +
+				"The same command while the first still has its client waits its turn and makes a fresh pass. " +
+				"An ID makes a re-send safe whatever became of the connection.\n\n" +
+				"A user with only `read` must say DRY. One with only `rules` may run named rules, adding ARG, DRY, ASYNC, ID and SAMPLE.",
+			Examples: []string{
+				"CLEAN.RUN MATCH 'cache:*' DEL BACKUP",
+				"CLEAN.RUN MATCH '*:history' ZREMRANGEBYSCORE 0 '(now - 30*day) * 1000'",
+				"CLEAN.RUN PREFIX feed: LTRIM 0 999 ASYNC ID feeds",
+				"CLEAN.RUN RULE erase-user ARG id 42",
+			},
+			Arity: -2, Access: anyone, Mode: Blocking, Handler: h.sweep(rules.Clean, false),
+		}),
+		withGrammar(rules.Enforce, Row{
+			Name: "ENFORCE.TTL", Summary: "Give a TTL to keys that have none, and cap those that are too long.",
+			Help: "Give MATCH or PREFIX, and DEFAULT, MAX or both. No TTL is ever lengthened, and a rerun changes nothing. " +
+				"It runs as a job, like CLEAN.RUN. A user with only `read` must say DRY.",
+			Examples: []string{"ENFORCE.TTL MATCH '*' EXCEPT 'config:*' DEFAULT 1d MAX 30d JITTER 1h DRY"},
+			Arity:    -2, Access: []Access{AccessRead, AccessSweep}, Mode: Blocking, Handler: h.sweep(rules.Enforce, false),
+		}),
+		withGrammar(rules.Report, Row{
+			Name: "CLEAN.REPORT", Summary: "Group keys by the shape of their names, biggest first.",
+			Help: "It writes nothing. The status has `groups`, each with `pattern` (ready for MATCH; null for the rest), `keys`, " +
+				"`bytes` (null if the server will not tell), `no_ttl`, `types`, `biggest` and `queue` (the job framework that owns such keys, or null).",
+			Examples: []string{"CLEAN.REPORT", "CLEAN.REPORT PREFIX user: TOP 5"},
+			Access:   []Access{AccessRead}, Mode: Blocking, Handler: h.sweep(rules.Report, false),
+		}),
+		withGrammar(rules.Undo, Row{
+			Name: "CLEAN.UNDO", Summary: "Put back what a job with BACKUP changed.", Args: id,
+			Help: "Deleted keys that are still absent return with their old deadlines, and old deadlines return where the job's still stand. " +
+				"Nothing is overwritten. It works after a restart, until the backup is older than `backup_keep`.",
+			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY"},
+			Arity:    -2, Access: sweeper, Mode: Blocking, Handler: h.undo,
+		}),
+		{
+			Name: "CLEAN.JOBS", Summary: "List the jobs, and what can still be undone.",
+			Help: fmt.Sprintf("Clients may have %d jobs under way, and the last %d that ended are remembered. "+
+				"Each entry has the counts of a status, `user`, `started`, and `undo`, which is 1 if CLEAN.UNDO can take it back. "+
+				"A job that only its backup remembers, as after a restart, has a null `state` and no counts. "+
+				"A user with only `rules` sees its own jobs.", engine.MaxRunning, engine.MaxHistory),
+			Arity: 1, Access: anyone, Handler: h.jobs,
+		},
+		{
+			Name: "CLEAN.STATUS", Summary: "Show a job's state and counts.", Args: id,
+			Help: "`state` is `running`, `paused`, `done`, `partial` (finished, but `skipped` is not 0), `limited`, `cancelled` or `failed` (`error` says why). " +
+				"`command` is the rule as understood.\n\n" +
+				"`scanned` counts the names that SCAN returned, `matched` the keys selected, and `changed` those changed, or that would be if `dry` is 1. " +
+				"A trim also counts `elements` removed and keys `emptied`; ENFORCE.TTL counts `missing_ttl` and `clamped_ttl`. " +
+				"Keys are left alone as `unknown` (the filter could not be evaluated), `protected`, `skipped` (`warnings` says why) or `errors` (the server refused).\n\n" +
+				"`progress` is an estimate from 0 to 100, `sample` lists changed names, and `rules` has each named rule's own counts. " +
+				"Where samples and reports grow large, older jobs keep only their totals.",
+			Arity: 2, Access: anyone, Handler: h.onJob(AccessRead, showJob),
+		},
+		{
+			Name: "CLEAN.WAIT", Summary: "Wait for a job to end, and show its status.", Args: append(id, Value("duration").Optional()),
+			Help:     "After the duration it answers with the status so far. A failed job gives an error. The job does not depend on this client.",
+			Examples: []string{"CLEAN.WAIT feeds 30s"},
+			Arity:    -2, Access: anyone, Mode: Blocking, Handler: h.onJob(AccessRead, waitForJob),
+		},
+		{
+			Name: "CLEAN.PAUSE", Summary: "Pause a job after its current step.", Args: id,
+			Help:  "Pausing, resuming or cancelling another user's job needs `sweep`.",
+			Arity: 2, Access: anyone, Handler: h.onJob(AccessSweep, pauseJob),
+		},
+		withGrammar(rules.Resume, Row{
+			Name: "CLEAN.RESUME", Summary: "Continue a paused job, or retune a running one.", Args: id,
+			Help:     "RATE and LOAD need `sweep`.",
+			Examples: []string{"CLEAN.RESUME feeds RATE 5000"},
+			Arity:    -2, Access: anyone, Handler: h.onJob(AccessSweep, resumeJob),
+		}),
+		{
+			Name: "CLEAN.CANCEL", Summary: "Stop a job after its current step.", Args: id,
+			Help:  "What it has changed stays changed.",
+			Arity: 2, Access: anyone, Mode: Blocking, Handler: h.onJob(AccessSweep, cancelJob),
+		},
+		{
+			Name: "CLEAN.RULES", Summary: "List the named rules, with their next and last runs.",
+			Help:  "The last run is the last in this process; another sidecar may have had a later turn.",
+			Arity: 1, Access: anyone, Handler: h.rules,
+		},
+		{
+			Name: "CLEAN.RELOAD", Summary: "Read the rule file again.",
+			Help:  "A file with an error is refused, and the old rules stay. Jobs under way keep the rules that they started with.",
+			Arity: 1, Access: sweeper, Handler: h.reload,
+		},
+	}
+}
+
+// withGrammar adds to a row the syntax and help of the keywords of a form.
+func withGrammar(form rules.Form, row Row) Row {
+	var actions []Arg
+	actionsAt := 0
+	row.Args = slices.Clone(row.Args)
+	for _, k := range rules.Keywords {
+		if k.Forms&form == 0 {
+			continue
+		}
+		row.Keywords = append(row.Keywords, Keyword{strings.Join(append([]string{k.Name}, k.Args...), " "), k.Help})
+		switch arg := keywordArg(k); {
+		case k.Group == rules.Action:
+			actions, actionsAt = append(actions, arg), len(row.Args)
+		case k.Repeats:
+			row.Args = append(row.Args, arg.Optional().Multiple())
+		default:
+			row.Args = append(row.Args, arg.Optional())
+		}
+	}
+	if actions != nil {
+		row.Args = slices.Insert(row.Args, actionsAt, OneOf(actions...).Optional()) // RULE needs none
+	}
+	return row
+}
+
+func keywordArg(k rules.Keyword) Arg {
+	switch len(k.Args) {
+	case 0:
+		return Token(k.Name)
+	case 1:
+		return Option(k.Name, k.Args[0])
+	}
+	parts := []Arg{Token(k.Name)}
+	for _, name := range k.Args {
+		parts = append(parts, Value(name))
+	}
+	return Block(parts...)
+}

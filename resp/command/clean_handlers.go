@@ -1,0 +1,134 @@
+package command
+
+import (
+	"time"
+
+	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// cleaner holds the handlers of CleanRows.
+type cleaner struct{ engine *engine.Engine }
+
+func (h cleaner) sweep(form rules.Form, dry bool) func(*Call) Reply {
+	return func(c *Call) Reply { return h.submit(c, engine.Command{Form: form, Dry: dry, Words: c.Args}) }
+}
+
+func (h cleaner) undo(c *Call) Reply {
+	return h.submit(c, engine.Command{Form: rules.Undo, Undo: c.Args[0], Words: c.Args[1:]})
+}
+
+func (h cleaner) submit(c *Call, command engine.Command) Reply {
+	order, err := h.engine.Parse(engine.Sender{User: c.User.Name, Client: c.Addr, DB: c.DB, Selected: c.Selected}, command)
+	if err != nil {
+		return jobRefusal(err)
+	}
+	switch user := c.User; {
+	case user.Can(AccessSweep):
+	case user.Can(AccessRead) && (order.Dry || order.Form == rules.Report):
+	case user.Can(AccessRules) && order.AsWritten():
+	case user.Can(AccessRules):
+		return Deniedf("user %s may run only named rules, adding nothing but ARG, DRY, ASYNC, ID and SAMPLE; this needs sweep in allow", user.Name)
+	default:
+		return Deniedf("user %s may make only dry runs; add DRY, or put sweep in allow", user.Name)
+	}
+	status, err := h.engine.Submit(c.Context, order)
+	if err != nil {
+		return jobRefusal(err)
+	}
+	return jobResult(status)
+}
+
+// jobOwner is whose jobs the caller may reach: anyone's ("") with the access word, and otherwise its own.
+func jobOwner(c *Call, word Access) string {
+	if c.User.Can(word) {
+		return ""
+	}
+	return c.User.Name
+}
+
+// onJob makes the handler of a command whose first word is a job's id.
+func (h cleaner) onJob(word Access, do func(*Call, engine.Handle) Reply) func(*Call) Reply {
+	return func(c *Call) Reply {
+		job, err := h.engine.Find(c.Args[0], jobOwner(c, AccessRead))
+		if err != nil {
+			return Fail(err)
+		}
+		if owner := jobOwner(c, word); owner != "" && owner != job.Status().User {
+			return Deniedf("user %s may control only its own jobs; another's needs %s in allow", owner, word)
+		}
+		return do(c, job)
+	}
+}
+
+func showJob(_ *Call, job engine.Handle) Reply { return jobStatus(job.Status()) }
+
+func pauseJob(_ *Call, job engine.Handle) Reply { return jobStatus(job.Pause()) }
+
+func cancelJob(c *Call, job engine.Handle) Reply {
+	return jobStatus(job.Cancel(c.Context, c.User.Name))
+}
+
+func waitForJob(c *Call, job engine.Handle) Reply {
+	var most time.Duration
+	if len(c.Args) > 2 {
+		return Usagef("wrong number of arguments; the syntax is CLEAN.WAIT id [duration]")
+	}
+	if len(c.Args) == 2 {
+		var err error
+		if most, err = rules.ParseDuration(c.Args[1]); err != nil {
+			return Usage(err)
+		}
+	}
+	return jobResult(job.Wait(c.Context, most))
+}
+
+func resumeJob(c *Call, job engine.Handle) Reply {
+	tuning, err := rules.Parse(rules.Resume, c.Args[1:], rules.Env{})
+	if err != nil {
+		return Usage(err)
+	}
+	if len(c.Args) > 1 && !c.User.Can(AccessSweep) {
+		return Deniedf("user %s may not change a job's RATE or LOAD, which needs sweep in allow", c.User.Name)
+	}
+	return jobStatus(job.Resume(tuning.Rate, tuning.Load))
+}
+
+func (h cleaner) jobs(c *Call) Reply {
+	backups, err := h.engine.Backups()
+	if err != nil {
+		return Fail(err)
+	}
+	owner := jobOwner(c, AccessRead)
+	// An ID can be used again, so it takes the start to tell which job made a backup.
+	type run struct {
+		id      string
+		started int64
+	}
+	unlisted := map[run]bool{}
+	for _, b := range backups {
+		unlisted[run{b.Header.Job, b.Header.Created.UnixMilli()}] = true
+	}
+	var list []Reply
+	for _, s := range h.engine.Jobs() {
+		if this := (run{s.ID, s.Started.UnixMilli()}); owner == "" || owner == s.User {
+			list = append(list, listedJob(&s, unlisted[this] && s.State.Ended()))
+			delete(unlisted, this)
+		}
+	}
+	for _, b := range backups {
+		if unlisted[run{b.Header.Job, b.Header.Created.UnixMilli()}] && (owner == "" || owner == b.Header.User) {
+			list = append(list, listedBackup(b.Header))
+		}
+	}
+	return Array(list...)
+}
+
+func (h cleaner) rules(*Call) Reply { return ArrayOf(h.engine.Rules(), listedRule) }
+
+func (h cleaner) reload(*Call) Reply {
+	if err := h.engine.Reload(); err != nil {
+		return Fail(err)
+	}
+	return OK()
+}

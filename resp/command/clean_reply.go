@@ -1,0 +1,110 @@
+package command
+
+import (
+	"errors"
+	"time"
+
+	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/engine/sweep"
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/shape"
+)
+
+// Counts are the fields of a status that count something.
+func Counts(c *sweep.Counts) []Field {
+	return []Field{
+		{"scanned", Int(c.Scanned)}, {"matched", Int(c.Matched)}, {"changed", Int(c.Changed)},
+		{"elements", Int(c.Elements)}, {"emptied", Int(c.Emptied)},
+		{"missing_ttl", Int(c.MissingTTL)}, {"clamped_ttl", Int(c.ClampedTTL)},
+		{"unknown", Int(c.Unknown)}, {"protected", Int(c.Protected)},
+		{"skipped", Int(c.Skipped)}, {"errors", Int(c.Errors)},
+	}
+}
+
+// jobSummary is the part of a status whose size does not depend on the data.
+func jobSummary(s *engine.Status) []Field {
+	fields := []Field{{"job", Bulk(s.ID)}, {"dry", Bool(s.Dry)}, {"state", Bulk(string(s.State))}, {"command", Bulk(s.Command)}}
+	fields = append(append(fields, Counts(&s.Counts)...), Field{"progress", Int(s.Progress)}, Field{"elapsed_ms", Int(s.Elapsed.Milliseconds())})
+	if s.Err != nil {
+		fields = append(fields, Field{"error", Bulk(s.Err.Error())})
+	}
+	return fields
+}
+
+func jobStatus(s engine.Status) Reply {
+	fields := append(jobSummary(&s), Field{"sample", Strings(s.Sample)}, Field{"warnings", Strings(s.Warnings)})
+	if s.Named {
+		fields = append(fields, Field{"rules", ArrayOf(s.Rules, func(r sweep.RuleCounts) Reply {
+			return Map(append([]Field{{"name", Bulk(r.Name)}, {"dry", Bool(s.Dry || r.Dry)}}, Counts(&r.Counts)...)...)
+		})})
+	}
+	if s.Form == rules.Report {
+		fields = append(fields, Field{"groups", ArrayOf(s.Groups, reportGroup)})
+	}
+	return Map(fields...)
+}
+
+// jobResult is the answer to a client that waited.
+func jobResult(s engine.Status) Reply {
+	if err := s.Failure(); err != nil {
+		return Fail(err).WithDetail(jobStatus(s))
+	}
+	return jobStatus(s)
+}
+
+func jobRefusal(err error) Reply {
+	if _, ok := errors.AsType[engine.UsageError](err); ok {
+		return Usage(err)
+	}
+	return Fail(err)
+}
+
+func reportGroup(g shape.Group) Reply {
+	bytes := Int(g.Bytes)
+	if g.Bytes < 0 {
+		bytes = Null()
+	}
+	var types []Field
+	for _, t := range g.Types {
+		types = append(types, Field{t.Type, Int(t.Keys)})
+	}
+	return Map(
+		Field{"pattern", textOrNull(g.Pattern)}, Field{"keys", Int(g.Keys)}, Field{"bytes", bytes}, Field{"no_ttl", Int(g.NoTTL)},
+		Field{"types", Map(types...)}, Field{"biggest", textOrNull(g.Biggest)}, Field{"queue", textOrNull(g.Queue)},
+	)
+}
+
+func listedJob(s *engine.Status, undo bool) Reply {
+	return Map(append(jobSummary(s), Field{"user", Bulk(s.User)}, Field{"started", timeOrNull(s.Started.UTC())}, Field{"undo", Bool(undo)})...)
+}
+
+// listedBackup stands for a job that only its backup remembers, so its state and counts are unknown.
+func listedBackup(h journal.Header) Reply {
+	return Map(
+		Field{"job", Bulk(h.Job)}, Field{"dry", Bool(false)}, Field{"state", Null()}, Field{"command", Bulk(h.Command)},
+		Field{"user", Bulk(h.User)}, Field{"started", timeOrNull(h.Created.UTC())}, Field{"undo", Bool(true)},
+	)
+}
+
+func listedRule(r engine.RuleStatus) Reply {
+	return Map(
+		Field{"name", Bulk(r.Name)}, Field{"command", Bulk(r.Command())}, Field{"args", Strings(r.Args)}, Field{"dry", Bool(r.DryRun)},
+		Field{"schedule", textOrNull(r.Schedule)}, Field{"next_run", timeOrNull(r.Next)},
+		Field{"last_run", timeOrNull(r.Last.Started)}, Field{"last_state", textOrNull(string(r.Last.State))}, Field{"last_job", textOrNull(r.Last.Job)},
+	)
+}
+
+func textOrNull(text string) Reply {
+	if text == "" {
+		return Null()
+	}
+	return Bulk(text)
+}
+
+func timeOrNull(t time.Time) Reply {
+	if t.IsZero() {
+		return Null()
+	}
+	return Bulk(t.Format(time.RFC3339))
+}
