@@ -75,7 +75,7 @@ func (undo) traits() traits { return traits{harmless: true} }
 
 func (undo) decide(j *Judge, k *Key) {
 	// A server without PEXPIRETIME gives a deadline as a sum of two readings.
-	const slack = 2
+	near := func(deadline int64) bool { return max(k.Deadline-deadline, deadline-k.Deadline) <= 2 }
 	saved := k.Saved
 	switch {
 	case !j.need(FactDeadline):
@@ -83,7 +83,8 @@ func (undo) decide(j *Judge, k *Key) {
 		k.Skip = Rewritten
 	case !saved.Deleted && k.Gone:
 		k.Skip.Why = "it has expired or been deleted since its TTL was changed"
-	case !saved.Deleted && (k.Deadline < saved.After-slack || k.Deadline > saved.After+slack):
+	case !saved.Deleted && near(saved.Before) && !near(saved.After):
+	case !saved.Deleted && !near(saved.After):
 		k.Skip.Why = "its TTL is no longer the one that the job set"
 	case saved.Before != NoTTL && saved.Before <= k.Clock && saved.Deleted:
 		k.Note = "not restored, because the old deadline has passed"

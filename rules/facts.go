@@ -39,7 +39,9 @@ type Facts struct {
 	Value, Dump                              string
 	// ValueMax is how many bytes of the value to read; one more shows that it is longer. 0 reads all.
 	ValueMax int64
-	Reads    []Read
+	// LongValue means that the value has been seen to be longer than most.
+	LongValue bool
+	Reads     []Read
 }
 
 // Read is a read-only command on the key that is particular to one action or function.

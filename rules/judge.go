@@ -152,7 +152,7 @@ func (j *Judge) value() (string, bool) {
 	} else {
 		k.ValueMax = 0
 	}
-	k.have, k.Want, k.Value = k.have&^FactValue, k.Want|FactValue, ""
+	k.have, k.Want, k.Value, k.LongValue = k.have&^FactValue, k.Want|FactValue, "", true
 	return "", false
 }
 

@@ -74,6 +74,9 @@ func (r *Rule) Repeatable() bool { return !r.action.traits().once }
 // Writes reports whether the rule is one that changes keys.
 func (r *Rule) Writes() bool { return !r.action.traits().reads }
 
+// Deletes reports whether the action is DEL.
+func (r *Rule) Deletes() bool { return r.action == unlink{} }
+
 // Uses reports whether an expression of the rule names one of the facts.
 func (r *Rule) Uses(facts Fact) bool { return r.names&facts != 0 }
 

@@ -19,6 +19,7 @@ type Info struct {
 	Replica  bool
 	Promoted bool // it was once a replica, or was restarted from a file
 	LFU      bool
+	Loading  bool
 	Commands int64 // processed since it started, or -1
 	// Offset is the primary's replication offset, and Replicas are those of its online replicas.
 	Offset   int64
@@ -39,6 +40,15 @@ func ReadInfo(ctx context.Context, conn *redis.Conn) (Info, error) {
 	return parseInfo(text), nil
 }
 
+// Process is the same for two readings only if a cursor from the first holds at the second:
+// it changes with a restart and with a promotion. It is "" if INFO does not say.
+func (i Info) Process() string {
+	if i.Promoted {
+		return i.RunID + i.History[len(i.History)-1]
+	}
+	return i.RunID
+}
+
 func parseInfo(text string) Info {
 	info := Info{Commands: -1}
 	for line := range strings.Lines(text) {
@@ -53,6 +63,8 @@ func parseInfo(text string) Info {
 				info.History = append(info.History, value)
 				info.Promoted = info.Promoted || name == "master_replid2"
 			}
+		case "loading":
+			info.Loading = value == "1"
 		case "maxmemory_policy":
 			info.LFU = strings.Contains(value, "lfu")
 		case "total_commands_processed":

@@ -1,0 +1,189 @@
+package sweep
+
+import (
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/shape"
+)
+
+// item is a key in a worker's hands. It meets the pass's rules one after another,
+// and each of its edits belongs to one of them, so the result is that of running them in order.
+type item struct {
+	rules.Key
+	at int // the rule's position in the pass
+	visit
+
+	job claim
+	// counted says which of the job's totals have this key already.
+	counted struct{ matched, unknown, skipped, missing, clamped bool }
+	// passedOver means that an earlier rule let the key go on facts that a later one may change.
+	passedOver bool
+	// original is the deadline before our first edit, or 0.
+	original int64
+	failure  error // of a read in this round trip
+}
+
+// visit is an item's state under one rule.
+type visit struct {
+	own     claim
+	guarded bool // its edit needs WATCH
+	crowd   int  // the most keys it may share a step with, or 0
+	tries   int
+	// lost means that a repeatable write went unanswered.
+	lost, lostMissing, lostClamped bool
+	before                         rules.Pretend
+}
+
+func (it *item) place() place { return place{it.DB, it.Name} }
+
+func (w *worker) index(it *item) int        { return w.Rules[it.at] }
+func (w *worker) rule(it *item) *rules.Rule { return w.list[it.at] }
+
+// aside reports whether the item is under a dry_run rule among rules that write. It then counts for that rule alone.
+func (w *worker) aside(it *item) bool { return w.mixed && w.rule(it).DryRun }
+
+// admit is the name filter. It returns nil for a name that needs nothing.
+func (w *worker) admit(name string, saved *rules.Saved) *item {
+	at := w.selecting(name, 0)
+	if at < 0 {
+		return nil
+	}
+	if w.plan.Protects(name) {
+		w.tally.total.Protected++
+		for ; at >= 0; at = w.selecting(name, at+1) {
+			w.tally.rules[at].Protected++
+		}
+		return nil
+	}
+	it, done := w.memory.recall(place{w.db, name})
+	if it != nil || done {
+		return it
+	}
+	if last := len(w.free) - 1; last >= 0 {
+		it, w.free = w.free[last], w.free[:last]
+		reads := it.Reads[:0]
+		clear(it.Reads)
+		*it = item{}
+		it.Reads = reads
+	} else {
+		it = &item{}
+	}
+	it.Name, it.DB, it.Saved = name, w.db, saved
+	if w.Type != "" {
+		it.Type = w.Type
+		it.Got(rules.FactType, true)
+	}
+	if !w.moveTo(it, at) {
+		return nil
+	}
+	return it
+}
+
+// selecting returns the position of the first rule from there on that selects the name, or -1.
+func (w *worker) selecting(name string, from int) int {
+	for at := from; at < len(w.list); at++ {
+		if w.list[at].Selects(name) {
+			return at
+		}
+	}
+	return -1
+}
+
+// moveTo puts the item under the first rule, from the selecting one at, that it has not met. If there is none the key is done.
+func (w *worker) moveTo(it *item, at int) bool {
+	for ; at >= 0; at = w.selecting(it.Name, at+1) {
+		if it.at = at; w.once[at] && !w.memory.first(it.place(), w.index(it)) {
+			continue
+		}
+		return true
+	}
+	it.job.settle(w.quota)
+	w.free = append(w.free, it)
+	return false
+}
+
+// nextRule ends the item's visit, and reports whether another rule wants the key.
+func (w *worker) nextRule(it *item, gone bool) bool {
+	it.own.settle(w.quotas[w.index(it)])
+	w.strategy.note(it)
+	next := -1
+	if !gone {
+		next = w.selecting(it.Name, it.at+1)
+	}
+	if next >= 0 {
+		if w.rule(it).DryRun {
+			it.Pretend = it.before
+		} else if it.Pretend.Removed > 0 {
+			w.ledger.explain("the counts of a rule that comes after a trim of the same key are estimates")
+		}
+		it.visit, it.Progress = visit{before: it.Pretend}, rules.Progress{}
+	}
+	return w.moveTo(it, next)
+}
+
+// count adds the rule's last word on the key to the tally.
+func (w *worker) count(it *item, verdict rules.Verdict) {
+	if it.lost {
+		// What the unanswered write was to do has now been done, by it or by its repeat.
+		it.MissingTTL, it.ClampedTTL = it.lostMissing, it.lostClamped
+		w.credit(it)
+	}
+	own, total, counted := &w.tally.rules[it.at], &w.tally.total, &it.counted
+	add := func(yes bool, own, total *int64, counted *bool) {
+		if !yes {
+			return
+		}
+		if *own++; !*counted && !w.aside(it) {
+			*total, *counted = *total+1, true
+		}
+	}
+	selected := verdict == rules.Selected
+	add(selected || it.own.changed, &own.Matched, &total.Matched, &counted.matched)
+	add(verdict == rules.Undecided || selected && it.Unjudged, &own.Unknown, &total.Unknown, &counted.unknown)
+	if !selected {
+		it.passedOver = it.passedOver || w.rule(it).Uses(^rules.FactType)
+		return
+	}
+	add(it.MissingTTL, &own.MissingTTL, &total.MissingTTL, &counted.missing)
+	add(it.ClampedTTL, &own.ClampedTTL, &total.ClampedTTL, &counted.clamped)
+	add(it.Skip.Why != "", &own.Skipped, &total.Skipped, &counted.skipped)
+	if it.Skip.Why != "" {
+		w.ledger.remark("skipped", it.Skip.Why, it.Name, namesInWarning)
+	} else if it.Note != "" {
+		w.ledger.remark("left", it.Note, it.Name, namesInWarning)
+	}
+	if w.plan.Form == rules.Report {
+		key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.TTL == rules.NoTTL, Queue: rules.Queue(it.Name, it.Type)}
+		if it.Has(rules.FactSize) {
+			key.Bytes = it.Size
+		}
+		it.own.changed, it.job.changed = true, true // it keeps its place under LIMIT
+		w.tally.shapes = append(w.tally.shapes, key)
+	}
+}
+
+// credit counts the key as changed, once for the rule and once for the job.
+func (w *worker) credit(it *item) {
+	if !it.own.changed {
+		it.own.changed = true
+		w.tally.rules[it.at].Changed++
+	}
+	if it.job.changed || w.aside(it) {
+		return
+	}
+	it.job.changed = true
+	w.tally.total.Changed++
+	if w.ledger.wantNames.Load() {
+		w.tally.changed = append(w.tally.changed, it.Name)
+	}
+	if it.passedOver && it.Edit.Op != rules.OpUnlink {
+		w.memory.first(it.place(), everyRule)
+	}
+}
+
+// park sets aside a key that this node can no longer serve, if meeting it afresh would lose anything.
+func (w *worker) park(it *item) {
+	it.Forget(false)
+	if it.Saved == nil && (w.once[it.at] || it.job.reserved) {
+		w.memory.park(it)
+	}
+}

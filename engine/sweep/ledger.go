@@ -1,0 +1,189 @@
+package sweep
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/shape"
+)
+
+const (
+	maxRemarks     = 50
+	namesInWarning = 5
+	// Whoever must check keys by hand needs more of their names.
+	namesInDoubt = 200
+)
+
+// tally is what one worker has counted since its last step.
+type tally struct {
+	total   Counts
+	rules   []Counts // by position in the pass
+	changed []string
+	shapes  []shape.Key
+}
+
+// ledger adds up the workers' tallies, once a step.
+type ledger struct {
+	plan      *rules.Plan
+	onChange  func(name string)
+	wantNames atomic.Bool
+	limited   atomic.Bool
+	concluded atomic.Bool
+
+	mu         sync.Mutex
+	total      Counts
+	byDB       map[int][]Counts // by rule
+	sample     []string
+	shapes     *shape.Tally
+	sentences  []string
+	remarks    []*remark
+	firstError error
+}
+
+// remark is a warning about keys that share a fate.
+type remark struct {
+	verb, why string
+	keys      int64
+	names     []string
+}
+
+func newLedger(plan *rules.Plan, onChange func(string)) *ledger {
+	l := &ledger{plan: plan, onChange: onChange, byDB: map[int][]Counts{}}
+	l.wantNames.Store(plan.Sample > 0 || onChange != nil)
+	if plan.Form == rules.Report {
+		l.shapes = shape.New()
+	}
+	return l
+}
+
+func (l *ledger) counts(db int) []Counts {
+	if l.byDB[db] == nil {
+		l.byDB[db] = make([]Counts, len(l.plan.Rules))
+	}
+	return l.byDB[db]
+}
+
+func (l *ledger) scanned(p *pass, names int) {
+	page := Counts{Scanned: int64(names), Scans: 1}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.total.Add(&page)
+	counts := l.counts(p.db)
+	for _, rule := range p.Rules {
+		counts[rule].Add(&page)
+	}
+}
+
+// take empties the tally into the ledger.
+func (l *ledger) take(p *pass, t *tally) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.total.Add(&t.total)
+	counts := l.counts(p.db)
+	for at, rule := range p.Rules {
+		counts[rule].Add(&t.rules[at])
+	}
+	for _, name := range t.changed {
+		if len(l.sample) < l.plan.Sample {
+			l.sample = append(l.sample, name)
+		}
+		if l.onChange != nil {
+			l.onChange(name)
+		}
+	}
+	l.wantNames.Store(len(l.sample) < l.plan.Sample || l.onChange != nil)
+	for _, key := range t.shapes {
+		l.shapes.Add(key)
+	}
+	clear(t.rules)
+	t.total, t.changed, t.shapes = Counts{}, t.changed[:0], t.shapes[:0]
+}
+
+// explain adds a warning, once.
+func (l *ledger) explain(sentence string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(l.sentences, sentence) && len(l.sentences) < maxRemarks {
+		l.sentences = append(l.sentences, sentence)
+	}
+}
+
+// remark counts a key under the warning "verb N keys (names): why", and keeps up to most names.
+func (l *ledger) remark(verb, why, name string, most int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at := slices.IndexFunc(l.remarks, func(r *remark) bool { return r.verb == verb && r.why == why })
+	if at < 0 {
+		if at = len(l.remarks); at >= maxRemarks && most != namesInDoubt {
+			return
+		}
+		l.remarks = append(l.remarks, &remark{verb: verb, why: why})
+	}
+	r := l.remarks[at]
+	if r.keys++; len(r.names) < most {
+		r.names = append(r.names, rules.Brief(name))
+	}
+}
+
+func (r *remark) String() string {
+	names, noun := strings.Join(r.names, " "), "keys"
+	if r.keys > int64(len(r.names)) {
+		names += " ..."
+	}
+	if r.keys == 1 {
+		noun = "key"
+	}
+	return fmt.Sprintf("%s %d %s (%s): %s", r.verb, r.keys, noun, names, r.why)
+}
+
+// lose makes the sweep fail when it ends, and counts keys that no worker has counted as errors.
+func (l *ledger) lose(keys int64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.total.Errors += keys
+	if l.firstError == nil {
+		l.firstError = err
+	}
+}
+
+// conclude is called when every shard is finished.
+func (l *ledger) conclude() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.concluded.Store(true)
+	if c := l.total; c.Matched == 0 && l.firstError == nil && len(l.sentences) == 0 && !l.limited.Load() {
+		why := "nothing matched"
+		if c.Scanned == 0 {
+			why += "; check the database, and that the pattern covers the whole name, as in *cache:*"
+		}
+		l.sentences = append(l.sentences, why)
+	}
+	return l.firstError
+}
+
+func (l *ledger) status() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := Status{Counts: l.total, Limited: l.limited.Load(), Sample: slices.Clip(l.sample), Warnings: slices.Clone(l.sentences)}
+	for _, r := range l.remarks {
+		s.Warnings = append(s.Warnings, r.String())
+	}
+	for i, r := range l.plan.Rules {
+		own := RuleCounts{Name: r.Name, Dry: l.plan.Dry || r.DryRun, ByDB: map[int]Counts{}}
+		for db, counts := range l.byDB {
+			if r.DBs.Has(db) {
+				own.Add(&counts[i])
+				own.ByDB[db] = counts[i]
+			}
+		}
+		s.Rules = append(s.Rules, own)
+	}
+	if l.shapes != nil {
+		s.Groups = l.shapes.Top(l.plan.Top)
+	}
+	return s
+}

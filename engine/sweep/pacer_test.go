@@ -1,0 +1,48 @@
+package sweep
+
+import (
+	"testing"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+)
+
+func TestThePacerTellsOurCommandsFromOthers(t *testing.T) {
+	p, now, total := newPacer(), time.Now(), int64(0)
+	p.sampled = now
+	for i, step := range []struct {
+		after        time.Duration
+		ours, others int64
+		busy         bool
+	}{
+		{time.Second, 400_000, 0, false},
+		{time.Second, 400_000, 5000, true},
+		{time.Second, 100_000, 5000, true},
+		{time.Second, 100_000, 500, false},
+		{time.Second, 400_000, 500, false},
+		// At full speed, 500 a second may be a busy client that we are holding back.
+		{2 * time.Second, 800_000, 1000, true},
+		{time.Second, 100_000, 500, false},
+	} {
+		now, total = now.Add(step.after), total+step.ours+step.others
+		p.sent.Store(step.ours)
+		if p.sample(upstream.Info{Commands: total}, now, 0); p.busy != step.busy {
+			t.Fatalf("step %d: busy is %t", i, p.busy)
+		}
+	}
+	if p.sample(upstream.Info{Commands: -1}, now.Add(time.Second), 0); !p.busy {
+		t.Fatal("a server that denies INFO must count as busy")
+	}
+}
+
+func TestTheSizerSettlesOnTheBudget(t *testing.T) {
+	z := sizer{now: 50, least: 1, most: 1000}
+	for _, perKey := range []time.Duration{2 * time.Microsecond, 100 * time.Microsecond, 5 * time.Microsecond} {
+		for range 20 {
+			z.learn(z.get(0), time.Duration(z.get(0))*perKey, time.Millisecond)
+		}
+		if took := time.Duration(z.get(0)) * perKey; took < 800*time.Microsecond || took > 1200*time.Microsecond {
+			t.Fatalf("at %s a key, a step takes %s", perKey, took)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package sweep
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// page is names to judge. In an undo each has its record.
+type page struct {
+	names []string
+	saved []rules.Saved
+}
+
+// source yields a pass's pages. After an error, next goes on from the same place.
+type source interface {
+	next(ctx context.Context) (p page, last bool, err error)
+	close()
+}
+
+// pass is one shard's way through one database. A fault loses none of its state,
+// so running it again goes on with the same cursor and the same queues.
+type pass struct {
+	*shard
+	rules.Pass
+	db      int
+	source  source
+	pages   chan page
+	unsent  *page
+	drained bool // the source has no more pages
+	missing bool // the server has no such database
+	workers []*worker
+}
+
+func newPass(sh *shard, db int) *pass {
+	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page, 2)}
+	if sh.config.Undo != nil {
+		p.source = newReplay(p)
+	} else {
+		p.source = newScanner(p)
+	}
+	if size := sh.info.Keyspace[db]; p.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL {
+		sh.ledger.explain("every key already has a TTL, so there was nothing to scan for")
+		p.drained = true
+		close(p.pages)
+		return p
+	}
+	for range p.crew() {
+		p.workers = append(p.workers, newWorker(p))
+	}
+	return p
+}
+
+// crew is how many workers keep the server busy. Two do, unless each spends much of its time waiting.
+func (p *pass) crew() int {
+	guards := !p.plan.Dry && (!p.can.Conditions || p.uses(^rules.FactType) || p.config.Undo != nil)
+	switch {
+	case p.backup != nil || guards && p.topology.Cluster:
+		return 8
+	case time.Duration(p.rtt.Load()) > 400*time.Microsecond:
+		return 4
+	}
+	return 2
+}
+
+// run returns once every goroutine has stopped. The first error stops the others between steps.
+func (p *pass) run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var group sync.WaitGroup
+	for _, w := range p.workers {
+		group.Go(func() {
+			p.protect(func() {
+				if err := w.run(ctx); err != nil {
+					stop(err)
+				}
+			})
+		})
+	}
+	p.protect(func() {
+		if err := p.feed(ctx); err != nil {
+			stop(err)
+		}
+	})
+	group.Wait()
+	return context.Cause(ctx)
+}
+
+func (p *pass) feed(ctx context.Context) error {
+	defer p.source.close()
+	for !p.drained || p.unsent != nil {
+		if p.unsent == nil {
+			next, last, err := p.source.next(ctx)
+			if err != nil {
+				return err
+			}
+			p.unsent, p.drained = &next, last
+		}
+		if len(p.unsent.names) > 0 {
+			select {
+			case p.pages <- *p.unsent:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		p.unsent = nil
+		if p.drained = p.drained || p.enough.Load(); p.drained {
+			close(p.pages)
+		}
+	}
+	return nil
+}
+
+// abandon sets aside the keys that were begun, for whichever pass meets them next.
+func (p *pass) abandon() {
+	for _, w := range p.workers {
+		for _, it := range append(w.open, w.watched...) {
+			w.park(it)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package sweep_test
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redsweep/redsweep/engine/redistest"
+	"github.com/redsweep/redsweep/engine/sweep"
+)
+
+func TestAWriteBetweenOurReadAndOurWriteStands(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	for _, test := range []struct{ setup, line, race string }{
+		{"SET k v", "ENFORCE.TTL MATCH k DEFAULT 1h", "EXPIRE k 50"},
+		{"SET k v EX 90000", "ENFORCE.TTL MATCH k MAX 1h", "EXPIRE k 50"},
+		{"SET k v EX 90000", "ENFORCE.TTL MATCH k MAX 1h", "PERSIST k"},
+		{"SET k v", "CLEAN.RUN MATCH k EXPIRE 1h", "EXPIRE k 50"},
+		{"SET k v", "CLEAN.RUN MATCH k WHERE persistent DEL", "EXPIRE k 50"},
+		{"SET k stale", `CLEAN.RUN MATCH k WHERE 'value == "stale"' EXPIRE 1s`, "SET k fresh"},
+		{"RPUSH k a b", "CLEAN.RUN MATCH k WHERE 'length == 2' LTRIM 0 0", "RPUSH k c"},
+		{"HSET k f stale", `CLEAN.RUN MATCH k HDEL 'value == "stale"'`, "HSET k f fresh"},
+		{"ZADD k 1 m", "CLEAN.RUN MATCH k ZREM 'score < 5'", "ZADD k 9 m"},
+	} {
+		do(t, c, "DEL k", test.setup)
+		var raced atomic.Value
+		once(proxy, "PEXPIRE UNLINK LTRIM HDEL ZREM", func([]string) redistest.Verdict {
+			do(t, c, test.race)
+			raced.Store(digest(c, "k"))
+			return redistest.Pass
+		})
+		equal(t, test.line+": changed", r.run(test.line).Changed, 0)
+		equal(t, test.line, any(digest(c, "k")), raced.Load())
+		equal(t, test.line+": the TTL stands", c.TTL(ctx, "k").Val() <= 50*time.Second, true)
+	}
+}
+
+func TestAKeyThatKeepsChangingIsSkippedAlone(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	redistest.Fill(t, c, "k:", 300)
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "EXEC" {
+			c.Append(ctx, "k:7", "x")
+		}
+		return redistest.Pass
+	})
+	status := r.run("CLEAN.RUN PREFIX k: WHERE 'length > 0' DEL")
+	counts(t, status, sweep.Counts{Matched: 300, Changed: 299, Skipped: 1})
+	warns(t, status, "kept writing")
+	left(t, c, "k:7")
+}
+
+func TestNoFreshKeyIsLostToARacingWriter(t *testing.T) {
+	t.Parallel()
+	cluster, server := redistest.StartCluster(t, 3, 0), redistest.Start(t)
+	for url, c := range map[string]redis.UniversalClient{cluster.URL(): cluster.Client, server.URL(): server.Client} {
+		const n = 3000
+		redistest.FillWith(t, c, n, func(p redis.Pipeliner, i int) { p.Set(ctx, fmt.Sprint("k:", i), "stale", 0) })
+		fresh := map[string]bool{}
+		stop := repeat(func(i int) {
+			if name := fmt.Sprint("k:", i*7919%n); c.SetXX(ctx, name, "fresh", 0).Val() {
+				fresh[name] = true
+			}
+		})
+		status := open(t, url).run(`CLEAN.RUN PREFIX k: WHERE 'value == "stale"' DEL RATE 5000`)
+		stop()
+		for name := range fresh {
+			equal(t, name, c.Get(ctx, name).Val(), "fresh")
+		}
+		equal(t, "deleted and fresh", status.Changed+int64(len(fresh)), n)
+		equal(t, "there was a race", len(fresh) > 0 && status.Changed > 0, true)
+	}
+}
+
+func TestSteppedTrimsKeepWhatIsAddedMeanwhile(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	build(c, "list", "list", 9000)
+	build(c, "zset", "zset", 9000)
+	var added atomic.Int64
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		switch args[0] {
+		case "LTRIM":
+			c.RPush(ctx, "list", added.Add(1))
+		case "ZREMRANGEBYRANK":
+			c.ZPopMax(ctx, "zset")
+		}
+		return redistest.Pass
+	})
+	r.run("CLEAN.RUN MATCH list LTRIM -50 -1")
+	equal(t, "the list", fmt.Sprint(length(c, "list", "list"), c.LIndex(ctx, "list", -1).Val()), fmt.Sprint(50, fmt.Sprint(added.Load())))
+	r.run("CLEAN.RUN MATCH zset ZREMRANGEBYRANK 0 -51")
+	equal(t, "the sorted set", length(c, "zset", "zset"), 50)
+}

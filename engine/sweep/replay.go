@@ -1,0 +1,87 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// beginUndo checks that the backup belongs to this upstream, and says what it cannot vouch for.
+func (s *Sweep) beginUndo(names []string) error {
+	r := s.config.Undo
+	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(r.Header.Upstream, name) }) {
+		return errors.New("the backup was made on another upstream; undo it there")
+	}
+	for records, err := range r.Batches() {
+		if err != nil {
+			return fmt.Errorf("reading the backup: %w", err)
+		}
+		for _, record := range records {
+			if !slices.Contains(s.undoDBs, record.DB) {
+				s.undoDBs = append(s.undoDBs, record.DB)
+			}
+		}
+	}
+	if r.Total == 0 {
+		s.ledger.explain("the backup holds no changes")
+	}
+	if r.Doubtful > 0 {
+		s.ledger.explain(fmt.Sprintf("the job stopped before it knew whether %d of its writes were made; they are undone as if they were", r.Doubtful))
+	}
+	if r.Damage.TornTail {
+		s.ledger.explain("the backup ends in a torn record, as after a crash; everything before it is read")
+	}
+	if r.Damage.Stretches > 0 || r.Damage.Lost > 0 {
+		s.ledger.lose(r.Damage.Lost, errors.New("the backup is damaged; its whole records were restored, and the others are lost"))
+	}
+	return nil
+}
+
+// replay takes pages from a backup: the records of one database that one primary owns.
+type replay struct {
+	*pass
+	read int // batches so far
+	pull func() ([]journal.Record, error, bool)
+	stop func()
+}
+
+func newReplay(p *pass) *replay { return &replay{pass: p} }
+
+func (r *replay) close() {
+	if r.stop != nil {
+		r.stop()
+		r.pull, r.stop = nil, nil
+	}
+}
+
+func (r *replay) next(context.Context) (p page, last bool, err error) {
+	if r.pull == nil {
+		r.pull, r.stop = iter.Pull2(r.config.Undo.Batches())
+		for range r.read {
+			_, _, _ = r.pull()
+		}
+	}
+	records, err, more := r.pull()
+	if err != nil {
+		return p, false, r.fatal(fmt.Errorf("reading the backup: %w", err))
+	}
+	for _, record := range records {
+		owner := r.topology.Owner(record.Key)
+		if owner == nil {
+			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", rules.Brief(record.Key)))
+		}
+		if record.DB == r.db && owner == r.node {
+			p.names = append(p.names, record.Key)
+			p.saved = append(p.saved, rules.Saved{Deleted: record.Deleted, Dump: record.Dump, Before: record.Before, After: record.After})
+		}
+	}
+	r.read++
+	r.visited.Add(int64(len(records)))
+	r.ledger.scanned(r.pass, len(p.names))
+	return p, !more, nil
+}

@@ -1,0 +1,173 @@
+package sweep
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// maxTries is how often a key that keeps changing is decided again.
+const maxTries = 8
+
+// settle deals with the reply to one write.
+func (w *worker) settle(items []*item, n int64, err error) {
+	if err != nil {
+		w.refuseAll(items, err, true)
+		return
+	}
+	for i, it := range items {
+		// UNLINK does not say which keys were gone already. The count is right either way.
+		if n == answeredOK || int64(i) < n {
+			w.applied(it, n)
+		} else {
+			w.ineffective(it)
+		}
+	}
+}
+
+func (w *worker) applied(it *item, n int64) {
+	e := &it.Edit
+	w.credit(it)
+	if e.Op == rules.OpTrim {
+		effect := Counts{Elements: n}
+		if n == answeredOK {
+			effect.Elements = e.Elements
+		}
+		if e.Empties = e.Empties && effect.Elements >= e.Elements; e.Empties {
+			effect.Emptied = 1
+		}
+		if w.tally.rules[it.at].Add(&effect); !w.aside(it) {
+			w.tally.total.Add(&effect)
+		}
+	}
+	if it.More && !e.Empties {
+		w.advance(it)
+		return
+	}
+	w.finish(it, (e.Op == rules.OpUnlink || e.Empties) && !w.rule(it).DryRun)
+}
+
+// ineffective handles a write that found nothing to do.
+func (w *worker) ineffective(it *item) {
+	switch e := &it.Edit; {
+	case it.More:
+		w.advance(it)
+	case e.Blind && !e.Recheck:
+		it.MissingTTL = false
+		w.finish(it, false)
+	case e.When != rules.Always:
+		it.ReadFirst = true
+		w.retry(it)
+	default:
+		w.finish(it, e.Op == rules.OpUnlink)
+	}
+}
+
+// finish ends a selected key's visit to its rule.
+func (w *worker) finish(it *item, gone bool) {
+	w.count(it, rules.Selected)
+	if w.nextRule(it, gone) {
+		w.requeue(it)
+	}
+}
+
+func (w *worker) retry(it *item) {
+	if it.tries++; it.tries < maxTries {
+		w.requeue(it)
+		return
+	}
+	w.skip(it, rules.Skip{Why: "the application kept writing to it"})
+}
+
+func (w *worker) skip(it *item, why rules.Skip) {
+	it.Skip = why
+	w.finish(it, false)
+}
+
+// conflict handles an aborted transaction. Smaller and smaller groups single out the key that changes.
+func (w *worker) conflict(items []*item) {
+	w.strategy.conflict, w.strategy.watchFirst = true, false
+	for _, it := range items {
+		if len(w.batch) == 1 {
+			w.retry(it)
+		} else {
+			it.crowd = max(1, len(w.batch)/4)
+			w.requeue(it)
+		}
+	}
+}
+
+func (w *worker) refuseAll(items []*item, err error, writing bool) {
+	for _, it := range items {
+		w.refuse(it, err, len(items), writing)
+	}
+}
+
+// refuse handles an error from a command that named sharing keys, this one among them.
+func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
+	switch code := upstream.Code(err); {
+	case upstream.Broken(err) && writing:
+		w.fault = cmp.Or(w.fault, err)
+		w.unanswered(it)
+	case upstream.Broken(err) || upstream.Unready(err):
+		w.fault = cmp.Or(w.fault, err)
+		w.requeue(it)
+	case upstream.Redirected(err) && w.topology.Cluster:
+		// The next round scans the node that it went to.
+		w.redirected.Store(true)
+		w.park(it)
+	case code == "CROSSSLOT" && sharing > 1:
+		// Some managed endpoints are clusters without saying so.
+		w.oneSlot.Store(true)
+		it.crowd = 1
+		w.requeue(it)
+	case code == "BUSYKEY":
+		w.skip(it, rules.Rewritten)
+	case code == "WRONGTYPE":
+		w.finish(it, false)
+	case upstream.Absent(err) || upstream.Redirected(err) || code == "OOM" || code == "MISCONF" || code == "NOAUTH" || code == "WRONGPASS":
+		w.fail(it, writing)
+		w.fault = w.fatal(fmt.Errorf("%s refused: %w", w.node.Addr, err))
+	case sharing > 1:
+		it.crowd = max(1, sharing/4)
+		w.requeue(it)
+	default:
+		w.ledger.remark("the server refused", rules.Brief(err.Error()), it.Name, namesInWarning)
+		w.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", w.node.Addr, rules.Brief(it.Name), err))
+		w.fail(it, writing)
+	}
+}
+
+// unanswered handles a write that may or may not have been made.
+func (w *worker) unanswered(it *item) {
+	if w.once[it.at] {
+		w.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
+		w.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
+		it.own.reserved, it.job.reserved = false, false // they stay taken
+		w.fail(it, true)
+		return
+	}
+	if !it.lost {
+		w.ledger.remark("lost the reply for", "they may have been changed already, and are checked again", it.Name, namesInWarning)
+		it.lost, it.lostMissing, it.lostClamped = true, it.MissingTTL, it.ClampedTTL
+	}
+	it.ReadFirst = true
+	w.requeue(it)
+}
+
+// fail counts an error, and spares the key the later rules.
+func (w *worker) fail(it *item, writing bool) {
+	effect := Counts{Errors: 1, Matched: 1}
+	if !writing {
+		effect = Counts{Errors: 1, ReadErrors: 1}
+	}
+	w.tally.rules[it.at].Add(&effect)
+	if it.counted.matched {
+		effect.Matched = 0
+	}
+	w.tally.total.Add(&effect)
+	w.nextRule(it, true)
+}

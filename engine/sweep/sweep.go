@@ -1,0 +1,204 @@
+// Package sweep is the one pipeline that serves every action, dry runs, reports and undo:
+//
+//	page -> name filter -> gate -> [WATCH] -> fetch <-> decide -> reserve -> [backup] -> commit -> settle
+//
+// A Sweep has a shard for each primary. A shard makes one pass over each database,
+// in which a source feeds pages of names to a few workers.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// Target is an upstream, with the pacers that all of its sweeps share.
+type Target struct {
+	// Patience is how long a sweep waits for a fault to pass.
+	Patience time.Duration
+
+	up     *upstream.Upstream
+	mu     sync.Mutex
+	pacers map[*upstream.Node]*pacer
+}
+
+// NewTarget does no I/O.
+func NewTarget(up *upstream.Upstream) *Target {
+	return &Target{Patience: 20 * time.Second, up: up, pacers: map[*upstream.Node]*pacer{}}
+}
+
+func (t *Target) pacer(node *upstream.Node) *pacer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.pacers[node] == nil {
+		t.pacers[node] = newPacer()
+	}
+	return t.pacers[node]
+}
+
+// Config connects a sweep to its surroundings.
+type Config struct {
+	// Backup opens the record of a plan with BACKUP, before its first write. The sweep closes it.
+	Backup func(upstreamNames []string) (*journal.Writer, error)
+	// Undo is the record that a plan of the form rules.Undo puts back.
+	Undo *journal.Reader
+	// Changed, if set, hears of every changed key. Calls never overlap.
+	Changed func(name string)
+	// Waited, if set, hears of time spent waiting, for one of the Wait reasons.
+	Waited func(reason string, d time.Duration)
+}
+
+// Sweep is one run of a plan.
+type Sweep struct {
+	target *Target
+	plan   *rules.Plan
+	config Config
+	gate   *gate
+	ledger *ledger
+	memory memory
+	trial  bool
+
+	quota  *quota
+	quotas []*quota // by rule
+	// enough is set once no further key is wanted. Keys that were begun are still finished.
+	enough atomic.Bool
+	abort  context.CancelCauseFunc
+
+	backup  *journal.Writer
+	undoDBs []int
+
+	mu     sync.Mutex
+	shards []*shard // of the current round
+	ended  bool
+}
+
+// New prepares a sweep. It does no I/O.
+func (t *Target) New(plan *rules.Plan, config Config) *Sweep {
+	s := &Sweep{target: t, plan: plan, config: config, quota: newQuota(plan.Options)}
+	s.ledger = newLedger(plan, config.Changed)
+	s.gate = &gate{waited: config.Waited}
+	s.gate.load.Store(int64(plan.Load))
+	for _, r := range plan.Rules {
+		own := r.Options
+		if !plan.Named {
+			own = rules.Options{} // they are the job's
+		}
+		s.quotas = append(s.quotas, newQuota(own))
+	}
+	return s
+}
+
+// Run returns nil if every shard was finished or LIMIT was reached, and the server refused nothing.
+// If ctx ends it stops between steps and returns the cause.
+func (s *Sweep) Run(ctx context.Context) (err error) {
+	ctx, s.abort = context.WithCancelCause(ctx)
+	defer s.abort(nil)
+	s.protect(func() { err = s.run(ctx) })
+	if err == nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if s.backup != nil {
+		if closeErr := s.backup.Close(); err == nil && closeErr != nil {
+			err = fmt.Errorf("the backup could not be closed: %w", closeErr)
+		}
+	}
+	if err == nil && !s.trial {
+		err = s.ledger.conclude()
+	}
+	if err == nil && s.config.Undo != nil && !s.plan.Dry && !s.config.Undo.Undone {
+		err = s.config.Undo.MarkUndone()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	return err
+}
+
+func (s *Sweep) run(ctx context.Context) error {
+	if s.config.Undo != nil && s.config.Undo.Undone {
+		s.ledger.explain("this job has been undone already, so nothing was done")
+		return nil
+	}
+	if plan := s.plan.Trial(); plan != nil && !s.trial {
+		trial := s.target.New(plan, Config{})
+		trial.trial, trial.gate = true, s.gate
+		if err := trial.Run(ctx); err != nil {
+			return err
+		}
+	}
+	return s.rounds(ctx)
+}
+
+// protect turns a panic into the failure of this sweep alone.
+func (s *Sweep) protect(work func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.abort(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+		}
+	}()
+	work()
+}
+
+// errAborted stands for a failure that has already been given to Sweep.abort.
+var errAborted = errors.New("aborted")
+
+// fatal fails the whole sweep. Other errors fail one attempt at one shard.
+func (s *Sweep) fatal(err error) error {
+	s.abort(err)
+	return errAborted
+}
+
+// Status may be called at any time.
+func (s *Sweep) Status() Status {
+	status := s.ledger.status()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sh := range s.shards {
+		status.Progress += sh.progress()
+		if why := sh.waiting.Load(); why != nil && !s.ended {
+			status.Warnings = append(status.Warnings, *why)
+		}
+	}
+	status.Progress = min(99, status.Progress/max(1, len(s.shards)))
+	if s.ledger.concluded.Load() {
+		status.Progress = 100
+	}
+	status.Warnings = append(status.Warnings, s.gate.reasons(s.ended)...)
+	return status
+}
+
+// Hold lets no new step start until the same reason is released.
+func (s *Sweep) Hold(reason string) { s.gate.hold(reason, true) }
+
+// Release lifts a hold.
+func (s *Sweep) Release(reason string) { s.gate.hold(reason, false) }
+
+// Retune replaces RATE and LOAD, those of named rules included. Zero leaves that one as it is.
+func (s *Sweep) Retune(rate int64, load int) {
+	if rate > 0 {
+		s.quota.setRate(rate)
+		for _, q := range s.quotas {
+			q.setRate(0)
+		}
+	}
+	if load > 0 {
+		s.gate.load.Store(int64(load))
+	}
+}
+
+func (s *Sweep) anyRule(test func(*rules.Rule) bool) bool {
+	return slices.ContainsFunc(s.plan.Rules, test)
+}
+
+func (s *Sweep) uses(facts rules.Fact) bool {
+	return s.anyRule(func(r *rules.Rule) bool { return r.Uses(facts) })
+}

@@ -1,0 +1,283 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// stepWeight is about how many elements one round trip may have the server handle, over all its keys.
+const stepWeight = 2 * rules.Step
+
+// worker takes keys through the pipeline, a batch in each step, on its own connection.
+type worker struct {
+	*pass
+	wire     wire
+	judge    rules.Judge
+	strategy strategy
+	tally    tally
+
+	list  []*rules.Rule // the pass's rules
+	once  []bool        // by position: a key must not meet the rule twice
+	mixed bool          // some rules are dry_run and some are not
+	// solo means that reading a key spoils its idle time, so it gets one try, alone under WATCH.
+	solo bool
+
+	page          page
+	open, watched []*item // queues: to be judged freely, and under WATCH
+	free          []*item
+	size, guarded sizer
+	rest          time.Duration // that RATE asks for before the next step
+	canGuard      bool          // MULTI has been tried on this connection
+
+	// Of the current step.
+	batch, writes []*item
+	watching      bool
+	deferred      int
+	fault         error
+	fetches       []fetch
+	sent          []sent
+}
+
+func newWorker(p *pass) *worker {
+	w := &worker{pass: p, wire: wire{pass: p}, solo: p.spoilsIdle()}
+	w.size = sizer{now: 50, least: 1, most: 1000}
+	// WATCH takes time by the square of the number of keys.
+	w.guarded = sizer{now: 25, least: 1, most: 128}
+	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
+	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })
+	w.tally.rules = make([]Counts, len(p.Rules))
+	for _, i := range p.Rules {
+		r := p.plan.Rules[i]
+		w.list, w.once = append(w.list, r), append(w.once, !r.Repeatable())
+	}
+	return w
+}
+
+func (w *worker) run(ctx context.Context) error {
+	defer w.wire.close()
+	defer w.ledger.take(w.pass, &w.tally)
+	w.canGuard = false
+	for {
+		if err := w.fill(ctx); err != nil || len(w.open)+len(w.watched) == 0 {
+			return err
+		}
+		if w.rest > 0 {
+			if err := w.gate.wait(ctx, WaitRate, w.rest); err != nil {
+				return err
+			}
+			w.rest = 0
+		}
+		if err := w.turn(ctx); err != nil {
+			return err
+		}
+		w.steps.Add(1)
+		if w.trial && w.tally.total.Matched > 0 {
+			w.enough.Store(true)
+		}
+		w.ledger.take(w.pass, &w.tally)
+		w.strategy.revise(w)
+	}
+}
+
+// fill tops up a queue from the pages. It waits for a page only if there is nothing else to do.
+func (w *worker) fill(ctx context.Context) error {
+	queue, size := &w.open, w.size.get(w.PageMax)
+	if w.strategy.watchFirst {
+		queue, size = &w.watched, w.guarded.get(w.PageMax)
+	}
+	if w.enough.Load() {
+		unbegun := func(it *item) bool { return !it.job.reserved }
+		w.open, w.watched = slices.DeleteFunc(w.open, unbegun), slices.DeleteFunc(w.watched, unbegun)
+	}
+	for len(*queue) < size {
+		if len(w.page.names) == 0 || w.enough.Load() {
+			if more, err := w.nextPage(ctx); !more {
+				return err
+			}
+			continue
+		}
+		var saved *rules.Saved
+		if w.page.saved != nil {
+			saved, w.page.saved = &w.page.saved[0], w.page.saved[1:]
+		}
+		if it := w.admit(w.page.names[0], saved); it != nil {
+			*queue = append(*queue, it)
+		}
+		w.page.names = w.page.names[1:]
+	}
+	return nil
+}
+
+func (w *worker) nextPage(ctx context.Context) (more bool, err error) {
+	if len(w.open)+len(w.watched) > 0 {
+		select {
+		case w.page, more = <-w.pages:
+		default:
+		}
+		return more, nil
+	}
+	select {
+	case w.page, more = <-w.pages:
+		return more, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+}
+
+// turn takes one batch through the gate and one step.
+func (w *worker) turn(ctx context.Context) error {
+	turn, err := w.enter(ctx, &w.wire)
+	if err != nil {
+		return err
+	}
+	defer turn.leave()
+	queue, size := &w.open, &w.size
+	if w.judge.Guarded = len(w.watched) > 0; w.judge.Guarded {
+		queue, size = &w.watched, &w.guarded
+	}
+	n := w.batchSize(*queue, size.get(w.PageMax))
+	w.batch = append(w.batch[:0], (*queue)[:n]...)
+	*queue = slices.Delete(*queue, 0, n)
+	w.writes, w.deferred, w.fault = w.writes[:0], 0, nil
+
+	w.step(ctx)
+
+	if w.deferred > 0 {
+		size.now = max(1, float64(n-w.deferred))
+	} else {
+		size.learn(n, w.wire.longest, turn.budget(time.Duration(w.rtt.Load())))
+	}
+	return w.fault
+}
+
+// batchSize is how many keys from the front of the queue may go together.
+func (w *worker) batchSize(queue []*item, most int) int {
+	slot := -1
+	if w.judge.Guarded && w.oneSlot.Load() {
+		slot = upstream.Slot(queue[0].Name)
+	}
+	for n, it := range queue {
+		if it.crowd > 0 {
+			most = min(most, it.crowd)
+		}
+		if n >= most || slot >= 0 && upstream.Slot(it.Name) != slot {
+			return n
+		}
+	}
+	return len(queue)
+}
+
+// step judges and fetches in turn until every key of the batch is decided, then commits.
+// Each key leaves it finished, parked or back in a queue.
+func (w *worker) step(ctx context.Context) {
+	var writeWeight int64
+	for active := w.batch; len(active) > 0; {
+		var readWeight int64
+		waiting := active[:0]
+		for _, it := range active {
+			switch verdict := w.decide(it, &writeWeight); {
+			case verdict != rules.Waiting:
+			case w.solo && !w.judge.Guarded && it.Want&rules.Touching != 0:
+				it.crowd = 1
+				w.guard(it)
+			case w.fits(it, &readWeight, fetchWeight(it)):
+				waiting = append(waiting, it)
+			}
+		}
+		active = w.fetch(ctx, waiting)
+	}
+	w.commit(ctx)
+}
+
+// decide takes the key through its rules until it needs a fact. Any other verdict means that it has been passed on.
+func (w *worker) decide(it *item, weight *int64) rules.Verdict {
+	for {
+		r := w.rule(it)
+		verdict := w.judge.Decide(r, &it.Key)
+		writes := verdict == rules.Selected && it.Edit.Op != rules.OpNone
+		needsGuard := writes && !w.plan.Dry && !r.DryRun && it.Edit.NeedsGuard(w.can.Abilities)
+		it.guarded = it.guarded || needsGuard && w.watching
+		switch {
+		case verdict == rules.Waiting:
+			return verdict
+		case w.trial && it.Skip.Guard == rules.ForceUnits:
+			w.fault = w.fatal(errors.New("refused, for " + rules.Brief(it.Name) + ": " + it.Skip.Why))
+			return verdict
+		case needsGuard && !w.watching:
+			w.guard(it)
+			return verdict
+		case writes || verdict == rules.Selected && !r.Writes():
+			if writes && !w.fits(it, weight, editWeight(it)) {
+				return verdict
+			}
+			if !w.reserve(it) {
+				if w.nextRule(it, false) {
+					continue
+				}
+				return verdict
+			}
+			if !w.pay(it) {
+				w.putOff(it)
+				return verdict
+			}
+			if writes {
+				w.writes = append(w.writes, it)
+				return verdict
+			}
+		case verdict == rules.Selected && it.More:
+			w.advance(it)
+			return verdict
+		}
+		w.count(it, verdict)
+		if !w.nextRule(it, false) {
+			return verdict
+		}
+	}
+}
+
+// guard has the key read again under WATCH. RATE is paid first, so that it is not put off after that reading.
+func (w *worker) guard(it *item) {
+	if !w.pay(it) {
+		w.putOff(it)
+		return
+	}
+	it.guarded = true
+	w.requeue(it)
+}
+
+// fits adds weight to what a round trip has taken on, or puts the key off. The first key always fits.
+func (w *worker) fits(it *item, taken *int64, weight int64) bool {
+	if *taken > 0 && *taken+weight > stepWeight {
+		w.putOff(it)
+		return false
+	}
+	*taken += weight
+	return true
+}
+
+func (w *worker) putOff(it *item) {
+	w.deferred++
+	w.requeue(it)
+}
+
+// advance sends a big key round for its next step.
+func (w *worker) advance(it *item) {
+	it.Advance()
+	it.tries = 0
+	w.requeue(it)
+}
+
+// requeue forgets what was read, because it will be stale by the key's next step.
+func (w *worker) requeue(it *item) {
+	it.Forget(w.Type != "")
+	if it.guarded {
+		w.watched = append(w.watched, it)
+	} else {
+		w.open = append(w.open, it)
+	}
+}
