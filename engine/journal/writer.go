@@ -26,17 +26,18 @@ type disk interface {
 const maxBuffer = 1 << 20
 
 // Writer appends to one backup and holds it until it is closed. It is safe for
-// concurrent use. After one failure every call fails.
+// concurrent use. After one failure every new call fails.
 type Writer struct {
 	path   string
 	file   disk
 	marker marker
 
-	mu      sync.Mutex
-	idle    sync.Cond // signalled when a sync ends
-	syncing bool
-	closed  bool
-	err     error
+	mu         sync.Mutex
+	idle       sync.Cond // signalled when a sync ends
+	syncing    bool
+	syncFailed bool // a later sync could succeed without having saved the same bytes
+	closed     bool
+	err        error
 
 	buf  []byte
 	size int64 // of the file
@@ -61,14 +62,16 @@ func (w *Writer) Intend(records []Record) (Batch, error) {
 		w.flush()
 	}
 	// Whoever finds no sync under way does one for all who have come so far.
-	for w.err == nil && w.synced < b.id {
+	// A batch that is in the file sees its sync through even if a later write
+	// fails: there may be no room left to abort it.
+	for w.synced < b.id && !w.syncFailed && (w.err == nil || b.id <= w.written) {
 		if w.syncing {
 			w.idle.Wait()
 		} else {
 			w.sync()
 		}
 	}
-	if w.err == nil {
+	if b.id <= w.synced {
 		return b, nil
 	}
 	delete(w.unsettled, b.id)
@@ -112,7 +115,7 @@ func (w *Writer) abort(b Batch) {
 func (w *Writer) flush() {
 	if _, err := w.file.WriteAt(w.buf, w.size); err != nil {
 		w.fail(errors.Join(err, w.file.Truncate(w.size)))
-		w.issued = w.written
+		w.issued = w.written // the intents in buf are gone
 	} else {
 		w.size += int64(len(w.buf))
 		w.written = w.issued
@@ -130,8 +133,10 @@ func (w *Writer) sync() {
 	w.mu.Unlock()
 	err := w.file.Sync()
 	w.mu.Lock()
-	w.syncing, w.synced = false, upTo
-	w.fail(err)
+	w.syncing, w.syncFailed = false, err != nil
+	if w.fail(err); err == nil {
+		w.synced = upTo
+	}
 	w.idle.Broadcast()
 }
 
