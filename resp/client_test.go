@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -67,7 +68,7 @@ func TestBadFramingEndsOnlyThatClient(t *testing.T) {
 	} {
 		f.dial().pour("PING\r\n" + input + "T.MARK\r\n").want("+PONG\r\n").wantLine(want).wantClosed()
 	}
-	f.wantMarks(0)
+	f.wantNoMarks()
 }
 
 func TestCommandsRightAtTheLimits(t *testing.T) {
@@ -106,7 +107,7 @@ func TestNothingRunsAfterQuitOrHTTP(t *testing.T) {
 	f.dial().send("POST / HTTP/1.1\r\n\r\nT.MARK\r\n").wantClosed()
 	f.dial().send("PUT / HTTP/1.1\r\nhost: example\r\n\r\nT.MARK\r\n").wantLine("-ERR unknown command").wantClosed()
 	f.awaitClients(0)
-	f.wantMarks(0)
+	f.wantNoMarks()
 }
 
 func TestAPanicCostsOneCommand(t *testing.T) {
@@ -151,7 +152,7 @@ func TestBlockingFlushesEarlierRepliesAndKeepsLaterCommands(t *testing.T) {
 	f.await(f.blocked)
 	half := frame("T.MARK", strings.Repeat("x", MaxReadAhead*2/3))
 	p.pour("T.BLOCK\r\n" + half + half + "T.MARK\r\n")
-	f.wantMarks(0)
+	f.wantNoMarks()
 	f.release <- struct{}{}
 	p.want("+released\r\n:1\r\n")
 	f.release <- struct{}{}
@@ -168,7 +169,7 @@ func TestDisconnectEndsABlockedCall(t *testing.T) {
 		f.await(f.cancelled)
 		f.awaitClients(0)
 	}
-	f.wantMarks(0)
+	f.wantNoMarks()
 }
 
 func TestAClientThatOnlyStopsSendingGetsItsReplies(t *testing.T) {
@@ -186,7 +187,7 @@ func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 	for err == nil {
 		_, err = io.WriteString(p.Conn, echo)
 	}
-	if err.(net.Error).Timeout() {
+	if os.IsTimeout(err) {
 		t.Fatal("the server kept the connection")
 	}
 	f.awaitClients(0)

@@ -114,10 +114,10 @@ func (f *fixture) awaitClients(n int) {
 	}
 }
 
-func (f *fixture) wantMarks(n int64) {
+func (f *fixture) wantNoMarks() {
 	f.t.Helper()
-	if got := f.marks.Load(); got != n {
-		f.t.Fatalf("T.MARK ran %d times, want %d", got, n)
+	if got := f.marks.Load(); got != 0 {
+		f.t.Fatalf("T.MARK ran %d times", got)
 	}
 }
 

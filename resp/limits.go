@@ -25,7 +25,8 @@ const (
 
 	// BufferBytes is the size of a client's input buffer and of its output
 	// buffer. An inline command has to fit in the one. While the other cannot be
-	// sent, no more commands are read.
+	// sent, no more commands are read, so a client that writes a whole pipeline
+	// before it reads must keep the replies within what the sockets hold.
 	BufferBytes = 16 << 10
 )
 

@@ -45,7 +45,7 @@ func TestShutdownDeliversRunningRepliesAndStartsNoMore(t *testing.T) {
 	f.release <- struct{}{}
 	busy.want("+released\r\n").wantClosed()
 	check(t, <-done)
-	f.wantMarks(0)
+	f.wantNoMarks()
 }
 
 func TestShutdownOutOfTimeEndsTheCalls(t *testing.T) {
