@@ -86,9 +86,9 @@ func (r *reader) fields(n *node, valid ...string) {
 	for _, child := range n.children {
 		switch at := (&node{line: child.line}); {
 		case slices.Contains(valid, strings.ToLower(child.name)):
-		case child.shape == null && rules.Nearest(child.name, valid) == "":
-			// It may be the rest of a password that a comma cut in two.
-			r.failf(at, "an unknown field with no value; put a space after a colon, and quotes around a value with a comma")
+		case strings.ContainsAny(child.name, ":= ") || child.shape == null && rules.Nearest(child.name, valid) == "":
+			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.
+			r.failf(at, "an unknown field; write name: value, with a space after the colon and quotes around a value with a comma")
 		default:
 			r.fail(at, rules.Unknown("field", child.name, valid))
 		}

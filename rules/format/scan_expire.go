@@ -7,8 +7,7 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-// ScanExpireRule reads scan-expire's environment variables. The rule's sample is as long
-// as can be, because that tool prints every key.
+// ScanExpireRule reads scan-expire's environment variables.
 func ScanExpireRule(getenv func(string) (string, bool)) (Rule, error) {
 	r, env := &reader{path: "scan-expire's environment"}, &node{shape: mapping}
 	for _, name := range []string{"pattern", "ttl", "limit", "host", "port"} {
@@ -26,7 +25,7 @@ func ScanExpireRule(getenv func(string) (string, bool)) (Rule, error) {
 	} else if n := r.whole(limit, 0, math.MaxInt); n > 0 {
 		d.say(limit, "LIMIT", strconv.Itoa(n))
 	}
-	d.say(env, "SAMPLE", strconv.Itoa(rules.MaxSample), "FORCE", "ALL") // pattern=* is that tool's own example
+	d.say(env, "FORCE", "ALL") // pattern=* is that tool's own example
 	if host, port := env.get("host"), env.get("port"); host != nil || port != nil {
 		d.Server.URL = r.address("redis", host, port)
 	}
