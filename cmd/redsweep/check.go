@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [FILE]",
+		Short: "Validate a file, and print each rule as its command",
+		Long: `Validate a file and the settings, and print each rule as its command. No server is contacted.
+FILE is found as for redsweep run.`,
+		Example: "  redsweep check rules.yaml",
+		Args:    atMost(1),
+		RunE:    check,
+	}
+	addForceFlag(cmd)
+	return cmd
+}
+
+func check(cmd *cobra.Command, args []string) error {
+	c, groups, err := loadRuleFile(cmd, args)
+	if err != nil {
+		return err
+	}
+	for _, g := range groups {
+		g.close()
+	}
+	if _, err := c.listenTLS(); err != nil {
+		return err
+	}
+	fmt.Printf("# %s is valid; rules: %d\n", rules.Quote(c.files[0]), len(c.rules))
+	if len(c.Protect) > 0 {
+		fmt.Println("# protect", rules.Join(c.Protect))
+	}
+	for _, r := range c.rules {
+		notes := []string{rules.Quote(r.Name)}
+		if r.Server.URL != "" {
+			notes = append(notes, "on "+printable(address(c.url(r.Server))))
+		}
+		if r.Schedule != "" {
+			notes = append(notes, "schedule "+rules.Quote(r.Schedule))
+		}
+		if len(r.Args) > 0 {
+			notes = append(notes, "args "+rules.Join(r.Args))
+		}
+		fmt.Printf("\n# %s\n%s\n", strings.Join(notes, ", "), r.Command())
+	}
+	return nil
+}

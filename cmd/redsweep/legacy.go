@@ -1,0 +1,93 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/resp/command"
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/format"
+)
+
+func scanExpireCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "scan-expire",
+		Short: "Set a TTL on matching keys, with scan-expire's variables and output",
+		Long: `Set a TTL on matching keys, whatever it was before. The variables are scan-expire's:
+
+  pattern      a glob
+  ttl          in seconds
+  limit        the most keys to change (default 10; 0 is no limit)
+  host, port   the server (default localhost and 6379); --upstream replaces them
+
+It writes "1 <key>" for each key on standard error, and {"1":<count>} on standard output.`,
+		Example: "  pattern='user:*' ttl=60 limit=0 redsweep scan-expire",
+		Args:    atMost(0),
+		RunE:    scanExpire,
+	}
+}
+
+func scanExpire(cmd *cobra.Command, _ []string) error {
+	rule, err := format.ScanExpireRule(os.LookupEnv)
+	if err != nil {
+		return err
+	}
+	c, err := source{flags: cmd.Flags()}.load()
+	if err != nil {
+		return err
+	}
+	names := bufio.NewWriter(os.Stderr)
+	s, err := c.newSidecar(rule.Server, []format.Rule{rule}, func(setup *engine.Config) {
+		setup.Changed = func(name string) { fmt.Fprintln(names, 1, printable(name)) }
+	})
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	reply := s.do(cmd.Context(), false, "CLEAN.RUN", "RULE", "*")
+	_ = names.Flush() // there is nowhere else to say that it failed
+	status := flatten(reply)
+	printWarnings(os.Stderr, status)
+	fmt.Printf("{\"1\":%d}\n", status.Get("changed").Int)
+	if reply.Kind == command.KindError {
+		printError(errorText(reply))
+	}
+	return statusOf(reply)
+}
+
+// logLikeEnforceExpire writes that tool's line for each of its rules and databases, which its users' alerts may read.
+func (g *group) logLikeEnforceExpire(job string) {
+	status, _ := g.engine.Status(job)
+	for i, counts := range status.Rules {
+		old := g.rules[i].Legacy
+		if old.Label == "" {
+			return
+		}
+		dbs := slices.Collect(maps.Keys(counts.ByDB))
+		if status.State != engine.Failed && status.State != engine.Cancelled {
+			dbs = append(dbs, databases(g.rules[i].Named)...) // the empty ones too
+		}
+		slices.Sort(dbs)
+		for _, db := range slices.Compact(dbs) {
+			n := counts.ByDB[db]
+			slog.Info(fmt.Sprintf("setExpire: %sdb:%d dry=%t concurrent=%t pipeline_batch=%d scan_match=%s scan_count=%d scans=%d "+
+				"total_keys=%d ttl_errors=%d missing_ttl=%d(%v) clamped_ttl=%d(%v) expire_errors=%d exec_errors=0 elapsed=%v",
+				printable(old.Label), db, status.Dry || counts.Dry, old.Concurrent, old.Batch, printable(old.ScanMatch), old.ScanCount, n.Scans,
+				n.Matched, n.ReadErrors, n.MissingTTL, old.Default, n.ClampedTTL, old.Max, n.Errors-n.ReadErrors, status.Elapsed))
+		}
+	}
+}
+
+// databases lists those that a rule names. The rule has been checked, so nothing here fails.
+func databases(n rules.Named) []int {
+	request, _ := rules.Parse(n.Form, n.Words, rules.Env{})
+	plan, _ := request.Plan(rules.Site{}, rules.Env{})
+	return plan.Databases().List
+}

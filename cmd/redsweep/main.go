@@ -1,0 +1,144 @@
+// Command redsweep is the sidecar and its command line: settings, wiring and terminal output.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime/debug"
+	"syscall"
+	_ "time/tzdata" // the image has no time zones of its own
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// version is set by the linker.
+var version string
+
+// exitStatus, as an error, ends a subcommand that has already said what happened.
+// Any other error is one of usage or configuration.
+type exitStatus int
+
+const (
+	exitDone exitStatus = iota
+	exitFailed
+	exitUsage
+	exitPartial
+)
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// worse ranks a partial result below any failure.
+func (s exitStatus) worse(other exitStatus) exitStatus {
+	rank := map[exitStatus]int{exitPartial: 1, exitUsage: 2, exitFailed: 3}
+	if rank[other] > rank[s] {
+		return other
+	}
+	return s
+}
+
+func main() {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		os.Exit(int(exitFailed))
+	}()
+
+	var status exitStatus
+	if err := rootCommand().ExecuteContext(ctx); err != nil && !errors.As(err, &status) {
+		printError(err.Error())
+		status = exitUsage
+	}
+	os.Exit(int(status))
+}
+
+var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
+
+// hideLogin blots out the passwords of any URL in the text.
+func hideLogin(text string) string { return urlLogin.ReplaceAllString(text, "$1$3***$2") }
+
+// printError allows for a URL that was typed where a file or a keyword belongs.
+func printError(message string) { fmt.Fprintln(os.Stderr, "redsweep:", hideLogin(message)) }
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "redsweep",
+		Short: "Delete, expire and trim Redis keys by pattern",
+		Long: `redsweep deletes, expires and trims Redis and Valkey keys by pattern, enforces TTLs, and can take it back.
+
+Settings come from flags, then REDSWEEP_* variables, then the file. A variable is a setting's name in
+upper case: REDSWEEP_UPSTREAM_PASSWORD, REDSWEEP_UPSTREAM_TLS_CA. The protect patterns of the files and
+of REDSWEEP_PROTECT (separated by commas) all hold together.
+
+Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configuration, 3 partial.`,
+		Example: `  redsweep exec CLEAN.REPORT                         see what fills the server
+  redsweep exec CLEAN.DRY MATCH 'tmp:*' DEL          count what a delete would take
+  redsweep exec CLEAN.RUN MATCH 'tmp:*' DEL BACKUP   delete it, with a way back
+  redsweep exec CLEAN.HELP                           list the commands
+  redsweep serve                                     take the same commands from any Redis client`,
+		Version: programVersion(), SilenceErrors: true, SilenceUsage: true,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				cmd.SetOut(os.Stderr)
+				return errors.Join(cmd.Help(), exitUsage)
+			}
+			if near := rules.Nearest(args[0], []string{"serve", "exec", "run", "check", "scan-expire"}); near != "" {
+				return fmt.Errorf("unknown subcommand; did you mean %s?", near)
+			}
+			return errors.New("unknown subcommand; see redsweep --help. A command such as CLEAN.DRY goes after redsweep exec")
+		},
+	}
+	root.SetFlagErrorFunc(flagError)
+	flags := root.PersistentFlags()
+	flags.String("upstream", "", "the server's `URL`: redis://, rediss:// or unix://; add ?master_name= for Sentinel (default "+defaultUpstream+")")
+	flags.String("config", "", "a `file` of settings and rules, in YAML, JSON or TOML")
+	flags.String("state-dir", "", "the `folder` for backups (default $XDG_STATE_HOME/redsweep or ~/.local/state/redsweep)")
+	root.AddCommand(serveCommand(), execCommand(), runCommand(), checkCommand(), scanExpireCommand())
+	return root
+}
+
+// flagError names the flag but never its value, which may be a password.
+func flagError(cmd *cobra.Command, err error) error {
+	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
+	invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err)
+	_, isMissing := errors.AsType[*pflag.ValueRequiredError](err)
+	switch {
+	case isUnknown && unknown.GetSpecifiedShortnames() == "":
+		var names []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
+		err = rules.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+	case isInvalid:
+		err = fmt.Errorf("--%s takes no value", invalid.GetFlag().Name)
+	case !isMissing:
+		err = errors.New("unknown flag; flags start with two dashes, and the server is named with --upstream URL")
+	}
+	return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+}
+
+// atMost is cobra's check of the number of arguments, less its habit of quoting them.
+func atMost(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > n {
+			return fmt.Errorf("too many arguments; the usage is %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func programVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}

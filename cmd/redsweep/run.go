@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redsweep/redsweep/resp/command"
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/format"
+)
+
+func runCommand() *cobra.Command {
+	var dry, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "run [FILE]",
+		Short: "Run every rule of a file once, for cron and CronJobs",
+		Long: `Run every rule of a file once, whatever its schedule. Rules with args are passed over.
+
+FILE is redsweep's own, redis-enforce-expire's YAML or scp-cleanRedis's JSON. It defaults to --config,
+then the RULES variable, then rules.yaml. The rules of one server share one scan. --upstream replaces
+the server address that the file names, and is refused if it names several.`,
+		Example: `  redsweep run rules.yaml --dry
+  redsweep run rules.yaml --json`,
+		Args: atMost(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, groups, err := loadRuleFile(cmd, args)
+			if err != nil {
+				return err
+			}
+			return c.run(cmd.Context(), groups, dry, asJSON, execLine(cmd.Flags()))
+		},
+	}
+	cmd.Flags().BoolVar(&dry, "dry", false, "count, and write nothing")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one object: state, jobs (one for each server) and passed_over")
+	addForceFlag(cmd)
+	return cmd
+}
+
+func addForceFlag(cmd *cobra.Command) {
+	cmd.Flags().StringSlice("force", nil, "lift the safeguard with this `word`: "+strings.Join(rules.ForceWords, ", "))
+}
+
+// group is the rules of one server, ready to run.
+type group struct {
+	*sidecar
+	server format.Server
+	rules  []format.Rule
+}
+
+// loadRuleFile finds every error in the file and the settings, and contacts no server.
+func loadRuleFile(cmd *cobra.Command, args []string) (*config, []*group, error) {
+	from := source{flags: cmd.Flags(), file: cmp.Or(cmd.Flag("config").Value.String(),
+		os.Getenv(variable("rules")), os.Getenv(variable("config")), os.Getenv("RULES"), "rules.yaml")}
+	if len(args) > 0 {
+		if from.file = args[0]; from.file == "" {
+			return nil, nil, errors.New("the file's name is empty")
+		}
+	}
+	from.force, _ = cmd.Flags().GetStringSlice("force")
+	c, err := from.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	groups, err := c.groups()
+	return c, groups, err
+}
+
+// groups sorts the rules by server, keeping their order.
+func (c *config) groups() (groups []*group, err error) {
+	for _, r := range c.rules {
+		at := slices.IndexFunc(groups, func(g *group) bool { return address(c.url(g.server)) == address(c.url(r.Server)) })
+		if at < 0 {
+			at, groups = len(groups), append(groups, &group{})
+		}
+		g := groups[at]
+		g.server, g.rules = cmp.Or(g.server, r.Server), append(g.rules, r)
+		if first, this := address(g.server.URL), address(r.Server.URL); this != "" && this != first {
+			return nil, fmt.Errorf("--upstream cannot replace several servers, and the file names %s and %s", first, this)
+		}
+	}
+	if groups == nil {
+		groups = []*group{{}}
+	}
+	for _, g := range groups {
+		if g.sidecar, err = c.newSidecar(g.server, g.rules, nil); err != nil {
+			return nil, err
+		}
+	}
+	return groups, nil
+}
+
+// runResult is what run prints with --json.
+type runResult struct {
+	State      string          `json:"state"` // that of the job that gave the exit status
+	Jobs       []command.Reply `json:"jobs"`
+	PassedOver []string        `json:"passed_over"`
+}
+
+func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, again []string) error {
+	result := runResult{PassedOver: []string{}}
+	for _, r := range c.rules {
+		if len(r.Args) > 0 {
+			result.PassedOver = append(result.PassedOver, r.Name)
+			printError(fmt.Sprintf("passed over the rule %s, which needs ARG %s", rules.Quote(r.Name), rules.Join(r.Args)))
+		}
+	}
+	if len(result.PassedOver) == len(c.rules) {
+		return fmt.Errorf("%s has no rule to run", c.files[0])
+	}
+	words := []string{"CLEAN.RUN", "RULE", "*"}
+	if dry {
+		words[0] = "CLEAN.DRY"
+	}
+	if !slices.Contains(again, c.files[0]) {
+		again = append(again, "--rules", c.files[0]) // for its settings
+	}
+	worst := exitDone
+	for i, g := range groups {
+		reply := g.do(ctx, true, words...)
+		status, flat := statusOf(reply), flatten(reply)
+		if result.State == "" || worst.worse(status) != worst {
+			worst, result.State = worst.worse(status), cmp.Or(flat.Get("state").Text, "failed")
+		}
+		flat.Fields = append(flat.Fields, command.Field{Name: "upstream", Value: command.Bulk(g.up.String())})
+		result.Jobs = append(result.Jobs, flat)
+		g.logLikeEnforceExpire(flat.Get("job").Text)
+		if !asJSON {
+			fmt.Println("upstream", g.up)
+			g.printOutcome(reply, again)
+		}
+		g.close()
+		crash := status == exitFailed && slices.ContainsFunc(g.rules, func(r format.Rule) bool { return r.Legacy.CrashOnScanError })
+		if left := len(groups) - i - 1; left > 0 && (crash || ctx.Err() != nil) {
+			printError(fmt.Sprintf("stopped early; servers not swept: %d", left))
+			if worst != exitFailed {
+				worst, result.State = exitFailed, "cancelled"
+			}
+			break
+		}
+	}
+	if asJSON {
+		return errors.Join(printJSON(result), worst)
+	}
+	return worst
+}

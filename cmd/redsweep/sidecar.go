@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/engine/aset"
+	"github.com/redsweep/redsweep/engine/ratelimit"
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/resp/command"
+	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/format"
+)
+
+// sidecar is the whole command table on one upstream, with or without a server before it.
+type sidecar struct {
+	up      *upstream.Upstream
+	batcher *upstream.Batcher
+	engine  *engine.Engine
+	table   *command.Table
+	protect atomic.Pointer[rules.Globs] // follows reloads
+}
+
+// newSidecar contacts nobody. adjust, if not nil, has the last word on the engine's configuration.
+func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust func(*engine.Config)) (*sidecar, error) {
+	reach, err := c.reach(named)
+	if err != nil {
+		return nil, err
+	}
+	s := &sidecar{}
+	if s.up, err = upstream.Open(reach); err != nil {
+		return nil, err
+	}
+	setup := engine.Config{
+		Upstream: s.up, StateDir: c.StateDir, BackupKeep: c.keep, Rules: c.ruleset(chosen),
+		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+	}
+	if adjust != nil {
+		adjust(&setup)
+	}
+	s.protect.Store(&c.protect)
+	if load := setup.Load; load != nil {
+		setup.Load = func() (engine.Ruleset, error) {
+			set, err := load()
+			if err == nil {
+				s.protect.Store(&set.Protect)
+			}
+			return set, err
+		}
+	}
+	if s.engine, err = engine.New(setup); err != nil {
+		return nil, err
+	}
+	users := c.users
+	if len(users) == 0 {
+		users = command.UpstreamUsers(s.up.Credentials())
+	}
+	s.batcher = upstream.NewBatcher(s.up)
+	s.table, err = command.NewTable(users, command.CleanRows(s.engine),
+		command.RateRows(ratelimit.New(s.batcher, s.protects)), command.ASetRows(aset.New(s.batcher)))
+	if err != nil {
+		return nil, err
+	}
+	s.table.Version, s.table.Log = programVersion(), setup.Log
+	return s, nil
+}
+
+func (s *sidecar) protects(key string) bool {
+	return strings.HasPrefix(key, rules.OwnPrefix) || s.protect.Load().Match(key)
+}
+
+func (s *sidecar) close() {
+	s.batcher.Close()
+	s.up.Close()
+}
+
+// do runs one command to its end. When ctx ends, its job is cancelled and answers with the counts so far.
+func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) command.Reply {
+	defer context.AfterFunc(ctx, func() { _ = s.engine.Close(context.Background()) })()
+	answer := make(chan command.Reply)
+	go func() { answer <- s.table.Do(context.Background(), command.LocalSession(s.up.DB()), words...) }()
+	if !showProgress || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return <-answer
+	}
+	bar := progressbar.NewOptions(100, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(20),
+		progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionSetPredictTime(false), progressbar.OptionUseANSICodes(true))
+	defer func() { _ = bar.Clear() }()
+	for {
+		select {
+		case reply := <-answer:
+			return reply
+		case <-time.After(150 * time.Millisecond):
+		}
+		for _, job := range s.engine.Jobs() {
+			counts := "scanned " + humanize.Comma(job.Scanned) + ", changed " + humanize.Comma(job.Changed)
+			if job.Dry {
+				counts = "scanned " + humanize.Comma(job.Scanned) + ", matched " + humanize.Comma(job.Matched)
+			}
+			bar.Describe(counts)
+			_ = bar.Set(min(job.Progress, 99))
+		}
+	}
+}
+
+// statusOf is the exit status that a reply calls for.
+func statusOf(r command.Reply) exitStatus {
+	switch state := engine.State(r.Get("state").Text); {
+	case r.Usage:
+		return exitUsage
+	case r.Kind == command.KindError, state == engine.Failed, state == engine.Cancelled:
+		return exitFailed
+	case state == engine.Partial:
+		return exitPartial
+	}
+	return exitDone
+}
