@@ -37,6 +37,11 @@ type compiler struct {
 	err     error
 }
 
+var (
+	bareDate  = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+	otherBase = regexp.MustCompile(`^-?0[\dxXoObB]\w*$`)
+)
+
 type visitor func(*ast.Node)
 
 func (v visitor) Visit(node *ast.Node) { v(node) }
@@ -65,6 +70,9 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 		return 0, exprError(err, *text)
 	}
 	root, source := tree.Node, *text
+	if otherBase.MatchString(source) {
+		return 0, fmt.Errorf("write %s in decimal, with no leading zero", source)
+	}
 	c.fillArgs(&root)
 	ast.Walk(&root, visitor(c.simplify))
 	if c.err != nil {
@@ -215,7 +223,7 @@ func checkComparison(n *ast.BinaryNode) error {
 		}
 		for _, other := range others {
 			value, isNumber := numberIn(other)
-			if isNumber && pair[0].String() == "ttl" && (toFloat(value) < 0 || toFloat(value) == 0 && n.Operator == "<" && pair[0] == n.Left) {
+			if isNumber && pair[0].String() == "ttl" && (toFloat(value) < 0 || toFloat(value) == 0 && (n.Operator == "<" && pair[0] == n.Left || n.Operator == ">" && pair[0] == n.Right)) {
 				return errors.New("ttl is never negative; write persistent for a key with no TTL")
 			}
 			if text, ok := other.(*ast.StringNode); ok && pair[0].String() == "type" && !slices.Contains(types, text.Value) {
@@ -283,6 +291,9 @@ func (n *number) valid(value float64) bool {
 
 func (p *parser) number(text *string, whole bool) (*number, error) {
 	c, source := &compiler{parser: p}, *text
+	if bareDate.MatchString(source) {
+		return nil, fmt.Errorf(`%s would be read as a subtraction; write date("%[1]s")`, source)
+	}
 	kind, err := c.compile(text)
 	if err != nil {
 		return nil, err

@@ -96,7 +96,10 @@ func Split(line string) ([]string, error) {
 			return words, nil
 		}
 		if line[0] != '"' && line[0] != '\'' {
-			end := strings.IndexAny(line+" ", spaces)
+			end := strings.IndexAny(line, spaces)
+			if end < 0 {
+				end = len(line)
+			}
 			if strings.ContainsAny(line[:end], `"'`) {
 				return nil, fmt.Errorf("a quote inside the word %s; put quotes around the whole word", Brief(line[:end]))
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,12 +21,15 @@ const deleteSlowly = "CLEAN.RUN PREFIX old: DEL RATE 1000"
 // every one whose write was confirmed is on one of the servers.
 func application(t *testing.T, write func(name string) bool) (survived func(servers ...*redistest.Server)) {
 	var names []string
+	var wrote atomic.Bool
 	stop := repeat(func(i int) {
 		if name := fmt.Sprint("app:", i); write(name) {
 			names = append(names, name)
+			wrote.Store(true)
 		}
 		time.Sleep(2 * time.Millisecond)
 	})
+	redistest.Eventually(t, "the application writes", wrote.Load)
 	return func(servers ...*redistest.Server) {
 		t.Helper()
 		stop()
@@ -35,7 +39,6 @@ func application(t *testing.T, write func(name string) bool) (survived func(serv
 				found[name] = true
 			}
 		}
-		equal(t, "the application wrote", len(names) > 0, true)
 		for _, name := range names {
 			equal(t, name+" survives", found[name], true)
 		}

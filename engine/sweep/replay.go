@@ -11,12 +11,8 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-// beginUndo checks that the backup belongs to this upstream, and says what it cannot vouch for.
-func (s *Sweep) beginUndo(names []string) error {
-	r := s.config.Undo
-	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(r.Header.Upstream, name) }) {
-		return errors.New("the backup was made on another upstream; undo it there")
-	}
+// survey finds the backup's databases, and says what it cannot vouch for.
+func (s *Sweep) survey(r *journal.Reader) error {
 	for records, err := range r.Batches() {
 		if err != nil {
 			return fmt.Errorf("reading the backup: %w", err)

@@ -95,7 +95,9 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology, shards [
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case s.config.Undo != nil:
-		err = s.beginUndo(names)
+		if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(s.config.Undo.Header.Upstream, name) }) {
+			err = errors.New("the backup was made on another upstream; undo it there")
+		}
 	case s.plan.Backup && !s.plan.Dry:
 		if s.backup, err = s.config.Backup(names); err != nil {
 			err = fmt.Errorf("the backup could not be started: %w", err)

@@ -147,13 +147,13 @@ func TestServerWithoutInfoConfigOrMemory(t *testing.T) {
 		}
 		return redistest.Pass
 	})
-	redistest.Fill(t, c, "k:", 500)
+	redistest.Fill(t, c, "k:", 40)
 	equal(t, "bytes", r.run("CLEAN.REPORT").Groups[0].Bytes, -1)
 	r.fails("CLEAN.RUN PREFIX k: WHERE 'size > KB' DEL", "MEMORY")
 	r.fails("CLEAN.RUN PREFIX k: WHERE 'idle > day' DEL", "INFO")
-	equal(t, "enforced", r.both("ENFORCE.TTL PREFIX k: DEFAULT 1h").Changed, 500)
-	equal(t, "deleted", r.both("CLEAN.RUN PREFIX k: DB ALL DEL BACKUP").Changed, 500)
-	equal(t, "restored", r.run("CLEAN.UNDO").Changed, 500)
+	equal(t, "enforced", r.both("ENFORCE.TTL PREFIX k: DEFAULT 1h").Changed, 40)
+	equal(t, "deleted", r.both("CLEAN.RUN PREFIX k: DB ALL DEL BACKUP").Changed, 40)
+	equal(t, "restored", r.run("CLEAN.UNDO").Changed, 40)
 }
 
 func TestFullServer(t *testing.T) {

@@ -124,9 +124,14 @@ func (s *Sweep) Run(ctx context.Context) (err error) {
 }
 
 func (s *Sweep) run(ctx context.Context) error {
-	if s.config.Undo != nil && s.config.Undo.Undone {
-		s.ledger.explain("this job has been undone already, so nothing was done")
-		return nil
+	if r := s.config.Undo; r != nil {
+		if r.Undone {
+			s.ledger.explain("this job has been undone already, so nothing was done")
+			return nil
+		}
+		if err := s.survey(r); err != nil {
+			return err
+		}
 	}
 	if plan := s.plan.Trial(); plan != nil && !s.trial {
 		trial := s.target.New(plan, Config{})
