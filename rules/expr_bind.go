@@ -81,7 +81,7 @@ func (c *compiler) bindName(name string) (ast.Node, error) {
 		valid = append(valid, c.element.names...)
 	}
 	fact, ok := keyFacts[name]
-	c.expression.names |= fact
+	c.names |= fact
 	switch {
 	case slices.Contains([]string{"field", "member", "score"}, name) || name == "value" && c.element != nil:
 		return ownCall(name), fmt.Errorf("%s is not known here: HDEL sees field and value, SREM sees member, ZREM sees member and score", name)
@@ -102,7 +102,7 @@ func (c *compiler) bindCall(name string, args []ast.Node) ([]ast.Node, error) {
 	}
 	switch name {
 	case "hget":
-		c.expression.names |= FactRead
+		c.names |= FactRead
 	case "json":
 		path, ok := args[1].(*ast.StringNode)
 		if !ok || path.Value == "" {

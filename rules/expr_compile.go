@@ -88,7 +88,7 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 	}
 	kind := root.Type().Kind()
 	ast.Walk(&root, visitor(checkArithmetic))
-	c.Rule.names |= c.expression.names
+	c.Rule.names |= c.names
 	c.program, err = build(root)
 	return kind, exprError(err, source)
 }
@@ -257,11 +257,11 @@ func (c *compiler) bindCheapestFirst(root ast.Node) ast.Node {
 			split(n.Right)
 			return
 		}
-		before := c.expression.names
-		c.expression.names = 0
+		before := c.names
+		c.names = 0
 		c.bind(&node)
-		parts = append(parts, part{node, bits.Len(uint(c.expression.names))})
-		c.expression.names |= before
+		parts = append(parts, part{node, bits.Len(uint(c.names))})
+		c.names |= before
 	}
 	split(root)
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.cost, b.cost) })

@@ -24,6 +24,7 @@ type Record struct {
 	DB            int
 	Key           string
 	Deleted       bool
+	Follows       bool   // it takes the place of the job's earlier records of the key
 	Dump          string // the DUMP payload if Deleted; otherwise an optional opaque digest
 	Before, After int64  // deadlines in Unix milliseconds, -1 for none
 }
@@ -37,6 +38,9 @@ const (
 	kindIntent  = 'I'
 	kindApplied = 'A'
 	kindAborted = 'X'
+
+	flagDeleted = 1
+	flagFollows = 2
 )
 
 var (
@@ -101,11 +105,14 @@ func (h Header) encode(b []byte) []byte {
 func appendRecords(b []byte, records []Record) []byte {
 	for i := range records {
 		r := &records[i]
-		var deleted int64
+		var flags int64
 		if r.Deleted {
-			deleted = 1
+			flags |= flagDeleted
 		}
-		for _, n := range [...]int64{int64(r.DB), deleted, r.Before, r.After} {
+		if r.Follows {
+			flags |= flagFollows
+		}
+		for _, n := range [...]int64{int64(r.DB), flags, r.Before, r.After} {
 			b = binary.AppendVarint(b, n)
 		}
 		b = appendText(appendText(b, r.Key), r.Dump)
@@ -155,7 +162,8 @@ func decodeHeader(payload []byte) (Header, bool) {
 func decodeRecords(payload []byte, count uint32, into []Record) bool {
 	d := decoder{rest: payload}
 	for i := uint32(0); i < count && !d.bad; i++ {
-		r := Record{DB: int(d.number()), Deleted: d.number() == 1, Before: d.number(), After: d.number()}
+		db, flags := d.number(), d.number()
+		r := Record{DB: int(db), Deleted: flags&flagDeleted != 0, Follows: flags&flagFollows != 0, Before: d.number(), After: d.number()}
 		key, dump := d.text(), d.text()
 		if into != nil {
 			r.Key, r.Dump = string(key), string(dump)

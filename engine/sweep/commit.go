@@ -120,11 +120,14 @@ func (w *worker) record(writes []*item) (journal.Batch, error) {
 	for _, it := range writes {
 		if w.rule(it).Backup {
 			saved := it.Save()
-			// Every record of a key has its first deadline, so they can be undone in any order.
-			if !it.job.changed || it.original == 0 {
+			// Every record of a key has its first deadline, so undo needs only the last.
+			follows := it.job.changed && it.original != 0
+			if !follows {
 				it.original = saved.Before
 			}
-			records = append(records, journal.Record{DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Dump: saved.Dump, Before: it.original, After: saved.After})
+			records = append(records, journal.Record{
+				DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Follows: follows, Dump: saved.Dump, Before: it.original, After: saved.After,
+			})
 		}
 	}
 	return w.backup.Intend(records)

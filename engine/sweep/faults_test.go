@@ -70,13 +70,13 @@ func TestClusters(t *testing.T) {
 	redistest.Fill(t, three.Client, "old:", 3000)
 	equal(t, "enforced", r.both("ENFORCE.TTL PREFIX old: DB 0-15 DEFAULT 1h").Changed, 3000)
 	equal(t, "LIMIT over all shards", r.both("CLEAN.RUN PREFIX old: DEL LIMIT 1000").Changed, 1000)
-	equal(t, "keys", matching("old:*", three.Primaries...), 2000)
+	equal(t, "keys", oldKeys(three.Primaries...), 2000)
 
 	three.Primaries[2].Kill()
 	r = open(t, three.URL())
 	r.target.Patience = time.Second
 	r.fails("CLEAN.RUN PREFIX old: DEL", three.Primaries[2].Addr+" was not finished")
-	equal(t, "keys on the other two", matching("old:*", three.Primaries[:2]...), 0)
+	equal(t, "keys on the other two", oldKeys(three.Primaries[:2]...), 0)
 }
 
 func TestSlotMigration(t *testing.T) {
@@ -107,7 +107,7 @@ func TestSlotMigration(t *testing.T) {
 	}
 	cluster.CloseMigration(slot, to, from)
 	r.run("CLEAN.RUN PREFIX old: DEL")
-	equal(t, "keys", matching("old:*", cluster.Primaries...), 0)
+	equal(t, "keys", oldKeys(cluster.Primaries...), 0)
 	survived(cluster.Primaries...)
 }
 
@@ -121,7 +121,7 @@ func TestClusterFailover(t *testing.T) {
 	_, err := r.during(deleteSlowly, seed.Kill)
 	equal(t, "error", err, nil)
 	now := []*redistest.Server{cluster.Replicas[0], cluster.Primaries[1], cluster.Primaries[2]}
-	equal(t, "keys", matching("old:*", now...), 0)
+	equal(t, "keys", oldKeys(now...), 0)
 	survived(now...)
 }
 
@@ -133,7 +133,7 @@ func TestSentinelFailover(t *testing.T) {
 	survived := application(t, replicated(sentinel.Primary))
 	_, err := r.during(deleteSlowly, sentinel.Failover)
 	equal(t, "error", err, nil)
-	equal(t, "keys", matching("old:*", sentinel.Primary), 0)
+	equal(t, "keys", oldKeys(sentinel.Primary), 0)
 	survived(sentinel.Primary)
 }
 
@@ -150,7 +150,7 @@ func TestKilledRestartedAndFrozen(t *testing.T) {
 		redistest.Fill(t, c, "old:", 3000)
 		_, err := r.during(deleteSlowly, happen)
 		equal(t, fault, err, nil)
-		equal(t, fault+": keys", matching("old:*", server), 0)
+		equal(t, fault+": keys", oldKeys(server), 0)
 	}
 	r.target.Patience = 300 * time.Millisecond
 	for _, fault := range [][2]func(){{server.Kill, server.Restart}, {server.Freeze, server.Thaw}} {
@@ -162,7 +162,7 @@ func TestKilledRestartedAndFrozen(t *testing.T) {
 		fault[1]()
 	}
 	r.run("CLEAN.RUN PREFIX old: DEL")
-	equal(t, "keys, after it came back", matching("old:*", server), 0)
+	equal(t, "keys, after it came back", oldKeys(server), 0)
 	survived(server)
 }
 
@@ -199,8 +199,8 @@ func TestASweepWaitsForAReplicaThatIsFarBehind(t *testing.T) {
 	redistest.Eventually(t, "it says why it waits", func() bool { return strings.Contains(fmt.Sprint(s.Status().Warnings), "replica") })
 	s.Retune(1e9, 0)
 	time.Sleep(300 * time.Millisecond)
-	equal(t, "keys are left while it waits", matching("old:*", primary) > 0, true)
+	equal(t, "keys are left while it waits", oldKeys(primary) > 0, true)
 	replica.Thaw()
 	equal(t, "error", <-ended, nil)
-	equal(t, "keys", matching("old:*", primary), 0)
+	equal(t, "keys", oldKeys(primary), 0)
 }

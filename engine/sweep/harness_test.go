@@ -45,17 +45,17 @@ func open(t *testing.T, url string) *rig {
 	return &rig{t: t, target: sweep.NewTarget(up), store: journal.NewStore(dir), dir: dir}
 }
 
-func start(t *testing.T, args ...string) (*rig, *redis.Client) {
+func start(t *testing.T) (*rig, *redis.Client) {
 	t.Helper()
 	t.Parallel()
-	server := redistest.Start(t, args...)
+	server := redistest.Start(t)
 	return open(t, server.URL()), server.Client
 }
 
-func startBehindProxy(t *testing.T, args ...string) (*rig, *redis.Client, *redistest.Proxy) {
+func startBehindProxy(t *testing.T) (*rig, *redis.Client, *redistest.Proxy) {
 	t.Helper()
 	t.Parallel()
-	server := redistest.Start(t, args...)
+	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
 	return open(t, proxy.URL()), server.Client, proxy
 }
@@ -73,10 +73,9 @@ func (r *rig) words(line string) []string {
 	return words
 }
 
-func (r *rig) name(name, line string) *rules.Named {
+func (r *rig) name(name, line string) {
 	words := r.words(line)
 	r.site.Named = append(r.site.Named, rules.Named{Name: name, Form: forms[words[0]], Words: words[1:], DryRun: words[0] == "CLEAN.DRY"})
-	return &r.site.Named[len(r.site.Named)-1]
 }
 
 // prepare returns the sweep of a command line, and what to call when it has ended. Every backup is named "job".
@@ -211,9 +210,9 @@ func left(t tb, c *redis.Client, want ...string) {
 	}
 }
 
-func matching(pattern string, servers ...*redistest.Server) (n int) {
+func oldKeys(servers ...*redistest.Server) (n int) {
 	for _, s := range servers {
-		n += len(s.Client.Keys(ctx, pattern).Val())
+		n += len(s.Client.Keys(ctx, "old:*").Val())
 	}
 	return n
 }

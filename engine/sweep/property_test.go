@@ -75,7 +75,7 @@ func TestGlobAgreesWithTheServer(t *testing.T) {
 	if _, err := pipe.Exec(ctx); err != nil {
 		t.Fatal(err)
 	}
-	parts := append(letters, "*", "*", "[a-c]", "[^a]", "[c-a]", "[]", `[\]]`, "[a-]", "[a", "b]")
+	parts := slices.Concat(letters, []string{"*", "*", "[a-c]", "[^a]", "[c-a]", "[]", `[\]]`, "[a-]", "[a", "b]"})
 	for range 5 {
 		rapid.Check(t, func(t *rapid.T) {
 			pattern := strings.Join(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 5).Draw(t, "pattern"), "")

@@ -11,8 +11,15 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
+// lastEdit tells the last record of a key that several rules changed from its earlier ones.
+type lastEdit struct {
+	deleted bool
+	after   int64
+}
+
 // survey finds the backup's databases, and says what it cannot vouch for.
 func (s *Sweep) survey(r *journal.Reader) error {
+	s.lastEdits = map[[8]byte]lastEdit{}
 	for records, err := range r.Batches() {
 		if err != nil {
 			return fmt.Errorf("reading the backup: %w", err)
@@ -20,6 +27,9 @@ func (s *Sweep) survey(r *journal.Reader) error {
 		for _, record := range records {
 			if !slices.Contains(s.undoDBs, record.DB) {
 				s.undoDBs = append(s.undoDBs, record.DB)
+			}
+			if record.Follows {
+				s.lastEdits[fingerprint(place{record.DB, record.Key}, everyRule)] = lastEdit{record.Deleted, record.After}
 			}
 		}
 	}
@@ -71,7 +81,8 @@ func (r *replay) next(context.Context) (p page, last bool, err error) {
 		if owner == nil {
 			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", rules.Brief(record.Key)))
 		}
-		if record.DB == r.db && owner == r.node {
+		final, several := r.lastEdits[fingerprint(place{record.DB, record.Key}, everyRule)]
+		if record.DB == r.db && owner == r.node && (!several || final == lastEdit{record.Deleted, record.After}) {
 			p.names = append(p.names, record.Key)
 			p.saved = append(p.saved, rules.Saved{Deleted: record.Deleted, Dump: record.Dump, Before: record.Before, After: record.After})
 		}

@@ -73,8 +73,9 @@ type Sweep struct {
 	enough atomic.Bool
 	abort  context.CancelCauseFunc
 
-	backup  *journal.Writer
-	undoDBs []int
+	backup    *journal.Writer
+	undoDBs   []int
+	lastEdits map[[8]byte]lastEdit
 
 	mu     sync.Mutex
 	shards []*shard // of the current round

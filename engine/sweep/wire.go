@@ -30,10 +30,7 @@ type call struct {
 
 func (c *call) Args() []any { return c.args }
 
-func (c *call) with(args ...any) *call {
-	c.args = append(c.args, args...)
-	return c
-}
+func (c *call) with(args ...any) { c.args = append(c.args, args...) }
 
 func (c *call) withAll(args []string) *call {
 	for i := range args {

@@ -111,7 +111,7 @@ func (u *Upstream) askSentinel(ctx context.Context, addr string) (*Topology, err
 }
 
 func (u *Upstream) askCluster(ctx context.Context, node *Node) (*Topology, error) {
-	ranges, err := node.Client(0).ClusterSlots(ctx).Result()
+	ranges, err := node.Client(0).ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if err != nil {
 		return nil, fmt.Errorf("CLUSTER SLOTS: %w", err)
 	}
