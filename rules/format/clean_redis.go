@@ -60,7 +60,7 @@ func (r *reader) cleanAction(d *draft, kind string, action *node) {
 	}
 	if kind == "key" {
 		expire := action.get("expire")
-		d.say(cmp.Or(expire, action), "EXPIRE", cmp.Or(strings.TrimSpace(r.text(expire)), "900"))
+		d.say(cmp.Or(expire, action), "EXPIRE", cmp.Or(r.number(expire), "900"))
 		return
 	}
 	arg := func(name string, as func(jsValue) (string, error)) string {

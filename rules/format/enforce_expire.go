@@ -75,7 +75,7 @@ func (r *reader) enforceTTLs(d *draft, n *node) {
 
 // ttl reads Go's durations and ours. Zero, like a field left out, means none.
 func (r *reader) ttl(n *node) time.Duration {
-	text := strings.TrimSpace(r.text(orNil(n)))
+	text := r.number(orNil(n))
 	if d, err := time.ParseDuration(text); text == "" || err == nil && d == 0 {
 		return 0
 	} else if err == nil && d >= time.Millisecond {

@@ -99,9 +99,10 @@ func (t *translator) number(n ast.Node, least int, coerced bool) string {
 			return wrap(bindsProduct, "now * 1000")
 		}
 	case *ast.UnaryNode:
-		if n.Operator == "+" {
+		switch n.Operator {
+		case "+":
 			return t.number(n.Node, least, true)
-		} else if n.Operator == "-" {
+		case "-":
 			return wrap(bindsSign, "-"+t.number(n.Node, bindsSign+1, true))
 		}
 	case *ast.BinaryNode:
@@ -184,7 +185,7 @@ func translateRegex(source string) (*regexp.Regexp, error) {
 	text := regexPart.ReplaceAllStringFunc(source, func(part string) string {
 		escape, c := part[0] == '\\', part[1]
 		switch {
-		case escape && len(part) == 6 && !strings.Contains("d8 d9 da db dc dd de df", strings.ToLower(part[2:4])):
+		case escape && len(part) == 6 && (strings.ToLower(part) < `\ud800` || strings.ToLower(part) > `\udfff`): // no half of a pair
 			return `\x{` + part[2:] + `}`
 		case escape && len(part) == 4 && c == 'x':
 		case escape && strings.IndexByte("dDwWsSbBfnrtv !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~", c) >= 0:

@@ -69,8 +69,10 @@ func (r *reader) nativeRule(n *node) Rule {
 			for _, item := range r.items(field) {
 				d.say(item, k.Name, r.text(item))
 			}
-		default:
+		case k.Group == rules.Selection:
 			d.say(field, k.Name, r.text(field))
+		default:
+			d.say(field, k.Name, r.number(field))
 		}
 	}
 	// The action comes last, so that one which lacks a value cannot take another field's keyword for it.

@@ -45,6 +45,7 @@ func TestSavedInOtherWays(t *testing.T) {
 		}
 	}
 	bare, field := regexp.MustCompile(`(?m)(: | = )([\d_]+|true)([,}]|$)`), regexp.MustCompile(`\b(match|name|dry_run|max_ttl|keys|min|upstream)("?:| =)`)
+	whole := regexp.MustCompile(`((port|expire|limit|max_clients|max_ttl|scan_count)"?(: | = )[\d_]+)\b`)
 	for _, name := range samples {
 		text := sample(t, name)
 		for way, change := range map[string]func(string) string{
@@ -55,6 +56,7 @@ func TestSavedInOtherWays(t *testing.T) {
 			"quoted": func(s string) string {
 				return bare.ReplaceAllString(strings.ReplaceAll(s, "50_000", "50000"), `$1"$2"$3`)
 			},
+			"6379.0":    func(s string) string { return whole.ReplaceAllString(s, "$1.0") },
 			"uppercase": func(s string) string { return field.ReplaceAllStringFunc(s, strings.ToUpper) },
 		} {
 			if change(text) == text {
@@ -247,6 +249,8 @@ func TestBadFiles(t *testing.T) {
 		{"f.yaml", "listen: a\n\tmetrics: b\n", "line 2"},
 		{"f.yaml", "listen: a\nstate_dir: caf\xe9\n", "line 2: this is not UTF-8"},
 		{"f.yaml", "- {name: r, match: a*, action: DEL}", `under "rules:"`},
+		{"f.yaml", "listen:\u00a0a\nmetrics: b\n", "line 1 has a no-break space"},
+		{"f.yaml", "```yaml\nlisten: a\n", "line 1: found character"},
 		{"f.yaml", bomb, "too many values"},
 		{"f.yaml", "rules: &a [*a]", "nested too deeply"},
 		{"f.yaml", "rules: &a {<<: *a}", "nested too deeply"},

@@ -167,11 +167,22 @@ func (r *reader) boolean(n *node) bool {
 	return false
 }
 
+var padded = regexp.MustCompile(`^\s*([\d_]+)(?:\.0+)?\s*$`)
+
+// number is text, with 1_000 and 1000.0, as some generators write it, made 1000.
+func (r *reader) number(n *node) string {
+	text := r.text(n)
+	if digits := padded.FindStringSubmatch(text); digits != nil {
+		return strings.ReplaceAll(digits[1], "_", "")
+	}
+	return text
+}
+
 func (r *reader) whole(n *node, least, most int64) int {
 	if n == nil {
 		return 0
 	}
-	count, err := rules.ParseCount(strings.ReplaceAll(strings.TrimSpace(r.text(n)), "_", ""), least, most)
+	count, err := rules.ParseCount(r.number(n), least, most)
 	r.fail(n, err)
 	return int(count)
 }

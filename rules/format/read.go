@@ -57,7 +57,7 @@ func parse(path string, data []byte, o Options) (*File, error) {
 	return file, nil
 }
 
-func (r *reader) tree(data []byte) *node {
+func (r *reader) tree(data []byte) (root *node) {
 	if len(data) > MaxBytes {
 		r.failf(nil, "the file is over the limit of 1 MB")
 		return nil
@@ -67,18 +67,27 @@ func (r *reader) tree(data []byte) *node {
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 	r.lines = bytes.SplitAfter(text, []byte("\n"))
 	for i, line := range r.lines {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			r.failf(&node{line: i + 1}, "this is not UTF-8 text; save the file as UTF-8")
+		if !utf8.Valid(line) || bytes.ContainsFunc(line, func(c rune) bool { return unicode.IsControl(c) && c != '\t' && c != '\n' }) {
+			r.failf(&node{line: i + 1}, "this is not UTF-8 text, or has a control character; save the file as UTF-8")
 			return nil
 		}
 	}
 	if strings.EqualFold(filepath.Ext(r.path), ".toml") {
-		return r.fromTOML(text)
+		root = r.fromTOML(text)
+	} else if plain, ok := asJSON(text); ok {
+		root = r.fromJSON(plain)
+	} else {
+		root = r.fromYAML(text)
 	}
-	if plain, ok := asJSON(text); ok {
-		return r.fromJSON(plain)
+	if at := r.lineWith("\u00a0"); r.err != nil && at > 0 {
+		r.err = fmt.Errorf("%w; line %d has a no-break space, which is not a space here", r.err, at)
 	}
-	return r.fromYAML(text)
+	return root
+}
+
+// lineWith returns the first line that has the text, or 0.
+func (r *reader) lineWith(text string) int {
+	return 1 + slices.IndexFunc(r.lines, func(line []byte) bool { return bytes.Contains(line, []byte(text)) })
 }
 
 // draft is a rule on its way to its Check. It remembers which value each word came from.
@@ -127,7 +136,7 @@ func (r *reader) eachRule(n *node, read func(item *node, position int) Rule) (al
 // plainName makes a name that RULE, which takes a glob, can pick out alone.
 func plainName(name string) string {
 	return strings.Map(func(c rune) rune {
-		if !unicode.IsGraphic(c) || strings.ContainsRune(`*?[]\`, c) {
+		if !unicode.IsGraphic(c) && !unicode.Is(unicode.Join_Control, c) || strings.ContainsRune(`*?[]\`, c) {
 			return '_'
 		}
 		return c

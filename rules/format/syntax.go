@@ -83,12 +83,11 @@ type yamlReader struct {
 func (y yamlReader) syntaxError(err error) {
 	// The library would repeat the anchor, which may be a password that starts with a star.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
-		at := slices.IndexFunc(y.lines, func(line []byte) bool { return bytes.Contains(line, []byte("*"+anchor[1])) })
-		y.failf(&node{line: at + 1}, "an alias with no anchor; put quotes around a value that starts with *")
+		y.failf(&node{line: y.lineWith("*" + anchor[1])}, "an alias with no anchor; put quotes around a value that starts with *")
 	} else if !errors.Is(err, io.EOF) {
 		message := strings.TrimPrefix(err.Error(), "yaml: ")
 		if !strings.HasPrefix(message, "line ") {
-			message = "near the top: " + message
+			message = "line 1: " + message // the library counts from 0, and leaves a 0 out
 		}
 		y.failf(nil, "%s; indent with spaces, and put quotes around a value that starts with * or another sign, or has a colon and a space", message)
 	}
