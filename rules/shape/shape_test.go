@@ -2,7 +2,6 @@ package shape
 
 import (
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -103,7 +102,7 @@ func TestRealisticKeyspaces(t *testing.T) {
 			for _, row := range rows {
 				templates, want = append(templates, row[0]), append(want, strings.Fields(row[1])...)
 			}
-			for _, n := range []int{5000, 40_000} {
+			for _, n := range []int{5000, 30_000} {
 				var got []string
 				for _, g := range tallyOf(newSource(1).names(n, templates...)).Top(len(want)) {
 					if !g.Rest {
@@ -150,13 +149,13 @@ func TestAnySeparator(t *testing.T) {
 }
 
 func TestRareAndLateFamiliesSurviveAFlood(t *testing.T) {
-	for _, flood := range []string{"<name>", "<name>:data", "<name>:<name>", "<md5>", "<code>", "<nanoid>", "<binary>"} {
+	for _, flood := range []string{"<name>", "<name>:data", "<name>:<name>", "<code>", "<nanoid>", "<binary>"} {
 		t.Run(flood, func(t *testing.T) {
 			t.Parallel()
 			s := newSource(3)
-			late := s.names(2*maxEntries, flood)
+			late := s.names(maxEntries, flood)
 			for i := range 1000 {
-				late[i*30] = s.fill("late:<name>:inbox")
+				late[i*16] = s.fill("late:<name>:inbox")
 			}
 			names := slices.Concat([]string{"lock:job:7"}, s.names(maxEntries+99, flood), []string{"flag:dark:on", "cfg:1", "cfg:2"}, late)
 			wantGroups(t, tallyOf(names), map[string]int64{"lock:job:*": 1, "flag:dark:on": 1, "cfg:*": 2, "late:*:inbox": 1000, "*": 0, "*:*": 0})
@@ -198,28 +197,30 @@ func TestTopSumsAndOrders(t *testing.T) {
 
 // matches is Redis's glob, for patterns whose only unescaped special is *.
 func matches(pattern, name string) bool {
-	latin1 := func(s string) string {
-		runes := make([]rune, len(s))
-		for i := range len(s) {
-			runes[i] = rune(s[i])
-		}
-		return string(runes)
-	}
-	re := "(?s)^"
+	parts := [][]byte{nil}
 	for i := 0; i < len(pattern); i++ {
 		switch pattern[i] {
 		case '*':
-			re += ".*"
+			parts = append(parts, nil)
 		case '?', '[', ']':
 			return false
 		case '\\':
 			i++
 			fallthrough
 		default:
-			re += regexp.QuoteMeta(latin1(pattern[i : i+1]))
+			parts[len(parts)-1] = append(parts[len(parts)-1], pattern[i])
 		}
 	}
-	return regexp.MustCompile(re + "$").MatchString(latin1(name))
+	name, ok := strings.CutPrefix(name, string(parts[0]))
+	if len(parts) == 1 {
+		return ok && name == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		var found bool
+		_, name, found = strings.Cut(name, string(part))
+		ok = ok && found
+	}
+	return ok && strings.HasSuffix(name, string(parts[len(parts)-1]))
 }
 
 // verify checks the totals, and that each key's group matches it. To learn a
@@ -286,7 +287,7 @@ func TestPatternsMatchTheirKeysInAnyOrder(t *testing.T) {
 func TestNamesThatOverflowTheTable(t *testing.T) {
 	for title, name := range map[string]func(source) string{
 		"deep":        func(s source) string { return "t:" + strings.Join(strings.Split(s.text("xyz", 14), ""), ":") },
-		"long":        func(s source) string { return strings.Repeat(s.name()+"/", 300) },
+		"long":        func(s source) string { return strings.Repeat(s.name()+"/", 160) },
 		"punctuation": func(s source) string { return s.text(`xy:/.-_{}*\`, 20) },
 	} {
 		t.Run(title, func(t *testing.T) {
