@@ -146,7 +146,7 @@ func (s *sidecar) printOutcome(reply command.Reply, again []string) {
 	printReply(os.Stdout, reply)
 	backups, _ := s.engine.Backups()     // a folder that cannot be read has failed the job already
 	ours := func(e journal.Entry) bool { // an earlier job may have had the same ID
-		return e.Header.Job == job.ID && e.Header.Created.Unix() == job.Started.Unix()
+		return e.Header.Job == job.ID && e.Header.Created.UnixMilli() == job.Started.UnixMilli()
 	}
 	if slices.ContainsFunc(backups, ours) {
 		fmt.Printf("To take it back:\n  %s\n", shellLine(slices.Concat(again, []string{"CLEAN.UNDO", job.ID})...))

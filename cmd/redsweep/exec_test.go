@@ -147,18 +147,18 @@ func TestTheUndoLineWorks(t *testing.T) {
 
 func TestUndoAfterSIGKILL(t *testing.T) {
 	sh, server := setUp(t)
-	const keys = 4000
+	const keys = 600
 	redistest.FillWith(t, server.Client, keys, func(p redis.Pipeliner, i int) { p.Set(bg, fmt.Sprint("k:", i), i, 0) })
 	proxy := redistest.NewProxy(t, server.Addr)
 	sh = sh.with("REDSWEEP_UPSTREAM=" + proxy.URL())
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 6 {
-		// The kill comes just before or just after the server runs a command, some way into the deletion.
-		left, skip := keys-1-random.Int64N(keys/2), random.Int64N(3)
+		// The kill comes just before or just after the server runs a command, a random way past the first UNLINK.
+		skip := random.Int64N([]int64{2, 2, 4, 4, keys, keys}[round])
 		victim := make(chan *process, 1)
 		var seen atomic.Int64
 		proxy.Intercept(func(args []string) redistest.Verdict {
-			if args[0] == "DUMP" || server.Client.DBSize(bg).Val() > left || seen.Add(1) != skip+1 {
+			if args[0] != "UNLINK" && seen.Load() == 0 || seen.Add(1) != skip+1 {
 				return redistest.Pass
 			}
 			p := <-victim
@@ -166,7 +166,7 @@ func TestUndoAfterSIGKILL(t *testing.T) {
 			<-p.exited
 			return []redistest.Verdict{redistest.LoseReply, redistest.HangUp}[round%2]
 		})
-		p := sh.start(fmt.Sprintf("exec CLEAN.RUN MATCH k:* DEL BACKUP ID round%d", round))
+		p := sh.start(fmt.Sprintf("exec CLEAN.RUN MATCH k:* DEL BACKUP RATE 1000 ID round%d", round))
 		victim <- p
 		p.ends(-1)
 		proxy.SetTarget(server.Addr)
@@ -193,16 +193,16 @@ func TestUndoAfterSIGKILL(t *testing.T) {
 func TestReport(t *testing.T) {
 	sh, server := setUp(t)
 	db := server.DB(3)
-	const worst = "it's $HOME\t:"
+	const worst = "it's $HOME\u202e:"
 	redistest.Fill(t, db, worst, 60)
 	redistest.FillTTL(t, db, "cache:", 200, time.Hour)
-	redistest.Fill(t, db, strings.Repeat("缓存", 40)+":", 5)
+	redistest.Fill(t, db, strings.Repeat("缓存:", 15)+":", 5)
 	redistest.Fill(t, db, "\x1b[31m:", 5)
 	db.RPush(bg, "queue:default", strings.Repeat("job", 100_000))
 
 	p := sh.run("exec CLEAN.REPORT DB 3 EXCEPT *:7", exitDone, "cache:* 199", "[Sidekiq]", "…", "total 269")
 	for line := range strings.Lines(p.all()) {
-		if uniseg.StringWidth(line) > reportWidth && !strings.Contains(line, "redsweep exec") || strings.ContainsAny(line, "\x1b\t") {
+		if uniseg.StringWidth(line) > reportWidth && !strings.Contains(line, "redsweep exec") || strings.ContainsAny(line, "\x1b\u202e") {
 			t.Errorf("too wide, or raw: %q", line)
 		}
 	}

@@ -13,15 +13,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/rivo/uniseg"
 
+	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 )
-
-// countFields are the counts of a status, in the order shown.
-var countFields = []string{
-	"scanned", "matched", "changed", "elements", "emptied", "missing_ttl", "clamped_ttl",
-	"unknown", "protected", "skipped", "errors",
-}
 
 // printReply writes any reply for a person to read.
 func printReply(w io.Writer, r command.Reply) {
@@ -130,8 +125,8 @@ func printCounts(w io.Writer, status command.Reply, dry bool) {
 
 // counts pairs each count that is not zero with its name. The number changed is always there.
 func counts(r command.Reply, dry bool) (pairs [][]string) {
-	for _, name := range countFields {
-		n := r.Get(name).Int
+	for _, field := range command.Counts(&sweep.Counts{}) {
+		name, n := field.Name, r.Get(field.Name).Int
 		if n == 0 && name != "changed" {
 			continue
 		}
