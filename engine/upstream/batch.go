@@ -1,10 +1,235 @@
 package upstream
 
-// Batcher lets small requests from many callers share round trips.
-type Batcher struct{ up *Upstream }
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/redcon"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	// maxWeight bounds a round trip, and so a transaction, to about a millisecond of the server's time.
+	maxWeight = 1024
+	// maxQueued bounds the bytes that wait for one node, counting requestBytes for each request's own.
+	maxQueued, requestBytes = 64 << 20, 384
+)
+
+var (
+	// ErrUnknown marks a write that may or may not have run. It is never sent again.
+	ErrUnknown = errors.New("the outcome is unknown")
+	// ErrUnconfirmed marks a write that the primary holds, but too few replicas.
+	ErrUnconfirmed = errors.New("written, not confirmed")
+
+	errClosed = errors.New("not sent: redsweep is shutting down")
+	errFull   = errors.New("not sent: too many requests are waiting for the upstream")
+)
+
+// Request is a few commands that run as one atomic step. They name one key only,
+// because a migrating slot refuses a transaction on several unless all of them exist.
+type Request struct {
+	DB     int
+	Key    string
+	Write  bool
+	Copies int // how many servers, the primary included, must confirm the write
+	Weight int // elements that it reads or writes, beyond one for each command
+	// Then, if set, sees the replies of a success and may return a request to follow it. It must not block.
+	Then func(replies []Value) *Request
+
+	text     []byte
+	commands int
+	slot     int
+	deadline time.Time
+	route    route
+
+	done    sync.WaitGroup
+	replies []Value
+	err     error
+	next    *Request
+}
+
+// Add appends a command.
+func (r *Request) Add(words ...string) *Request {
+	if r.text == nil {
+		r.text = make([]byte, 0, 112+3*len(r.Key))
+	}
+	r.text = appendCommand(r.text, words...)
+	r.commands++
+	return r
+}
+
+func appendCommand(text []byte, words ...string) []byte {
+	text = redcon.AppendArray(text, len(words))
+	for _, word := range words {
+		text = redcon.AppendBulkString(text, word)
+	}
+	return text
+}
+
+// Wait returns a reply for each command, or the first error. With ErrUnconfirmed it returns both.
+func (r *Request) Wait() ([]Value, error) {
+	r.done.Wait()
+	if r.next != nil {
+		if _, err := r.next.Wait(); err != nil {
+			return nil, fmt.Errorf("written, but the step after it failed: %w", err)
+		}
+	}
+	return r.replies, r.err
+}
+
+// Batcher lets small requests from many callers share round trips. Requests on
+// one key take effect in the order of Send, and on a single server all do.
+type Batcher struct {
+	up      *Upstream
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	asking  singleflight.Group
+	asked   atomic.Pointer[time.Time] // when the topology was last asked for
+	waiting atomic.Int32              // connections that are in WAIT
+
+	mu    sync.Mutex
+	lanes map[*Node]*lane
+	idle  map[target][]*wire
+	// A slot stays with its lane while it has requests there, so that none overtakes another when the slot moves.
+	slots [Slots]struct {
+		lane     *lane
+		requests int
+	}
+}
+
+// lane is a queue, and the goroutine that sees each batch to its end before it takes the next.
+type lane struct {
+	queue []*Request
+	bytes int
+	wake  sync.Cond
+}
 
 // NewBatcher connects only when it is sent something.
-func NewBatcher(up *Upstream) *Batcher { return &Batcher{up: up} }
+func NewBatcher(up *Upstream) *Batcher {
+	b := &Batcher{up: up, lanes: map[*Node]*lane{}, idle: map[target][]*wire{}}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.asked.Store(new(time.Now()))
+	return b
+}
 
-// Close ends the batcher's work.
-func (b *Batcher) Close() {}
+// Close fails the requests under way, and closes the batcher's connections.
+func (b *Batcher) Close() {
+	b.mu.Lock()
+	b.cancel()
+	for _, l := range b.lanes {
+		l.wake.Signal()
+	}
+	b.mu.Unlock()
+	b.running.Wait()
+}
+
+// Database returns the database that a client means. One that never sent SELECT
+// may mean 0 or the URL's, so where those differ it has to say.
+func (b *Batcher) Database(db int, selected bool) (int, error) {
+	if !selected && b.up.DB() != 0 {
+		return 0, fmt.Errorf("the upstream URL names database %d, but this connection has chosen none; send SELECT %[1]d first (redis-cli -n %[1]d), or SELECT 0", b.up.DB())
+	}
+	return db, nil
+}
+
+// Shard returns the cluster's node for a key, as last seen. It is nil for a single server.
+func (b *Batcher) Shard(key string) *Node {
+	if t := b.up.topology.Load(); t != nil && t.Cluster {
+		return t.Owner(key)
+	}
+	return nil
+}
+
+// Do sends one request and waits for it.
+func (b *Batcher) Do(r *Request) ([]Value, error) {
+	b.Send(r)
+	return r.Wait()
+}
+
+// Send queues requests. It never blocks, and each request ends within about twice the upstream's timeout.
+func (b *Batcher) Send(requests ...*Request) {
+	deadline := time.Now().Add(b.up.options.ReadTimeout)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range requests {
+		if b.ctx.Err() != nil {
+			r.err = errClosed
+			continue
+		}
+		r.slot, r.deadline = Slot(r.Key), deadline
+		slot := &b.slots[r.slot]
+		if slot.requests == 0 {
+			slot.lane = b.lane(b.Shard(r.Key))
+		}
+		l := slot.lane
+		if l.bytes > maxQueued {
+			r.err = errFull
+			continue
+		}
+		r.done.Add(1)
+		slot.requests++
+		l.queue, l.bytes = append(l.queue, r), l.bytes+len(r.text)+requestBytes
+		l.wake.Signal()
+	}
+}
+
+func (b *Batcher) lane(shard *Node) *lane {
+	l := b.lanes[shard]
+	if l == nil {
+		l = &lane{wake: sync.Cond{L: &b.mu}}
+		b.lanes[shard] = l
+		b.running.Go(func() {
+			for batch := b.take(l, nil); len(batch) > 0; batch = b.take(l, batch) {
+				b.deliver(batch)
+				runtime.Gosched() // callers that were just answered may have more to send
+			}
+		})
+	}
+	return l
+}
+
+// take releases the last batch and waits for the next, which is empty after Close.
+func (b *Batcher) take(l *lane, last []*Request) []*Request {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range last {
+		b.slots[r.slot].requests--
+	}
+	clear(last)
+	for len(l.queue) == 0 && b.ctx.Err() == nil {
+		l.wake.Wait()
+	}
+	n := 0
+	for weight := 0; n < len(l.queue) && weight < maxWeight; n++ {
+		r := l.queue[n]
+		weight += r.commands + r.Weight + len(r.text)>>10
+		l.bytes -= len(r.text) + requestBytes
+	}
+	batch := append(last[:0], l.queue[:n]...)
+	clear(l.queue[:n])
+	l.queue = l.queue[n:]
+	return batch
+}
+
+// finish ends a request whose replies, if any, are in place.
+func (b *Batcher) finish(r *Request, err error) {
+	if r.err = err; err == nil && r.Then != nil {
+		if r.next = r.Then(r.replies); r.next != nil {
+			b.Send(r.next)
+		}
+	}
+	r.done.Done()
+}
+
+// Milliseconds writes a duration as PEXPIRE takes it, rounded up.
+func Milliseconds(d time.Duration) string {
+	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
+}
