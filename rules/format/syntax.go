@@ -21,11 +21,12 @@ const (
 	maxFields = 100
 	maxSpent  = 8 * MaxBytes
 	nodeCost  = 32
+	byteCost  = 4
 )
 
 // affords charges for one more node, and reports whether to go on.
 func (r *reader) affords(n *node, depth int) bool {
-	if r.spent += nodeCost + len(n.name) + len(n.text); r.spent > maxSpent || depth > maxDepth {
+	if r.spent += nodeCost + byteCost*(len(n.name)+len(n.text)); r.spent > maxSpent || depth > maxDepth {
 		r.failf(&node{line: n.line}, "too many values, or nested too deeply, with any aliases written out")
 	}
 	return r.err == nil
