@@ -133,7 +133,10 @@ func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.
 	}
 	s := e.target.New(plan, config)
 	e.begin(j, s)
-	return s.Run(ctx)
+	if err = s.Run(ctx); errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return context.Cause(ctx) // a dial that is cut short does not know why
+	}
+	return err
 }
 
 // begin passes on to the sweep what the job was told before there was one.

@@ -206,11 +206,7 @@ func (e *Engine) startScheduled(set Ruleset) (*job, error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	j, err := e.start(o, plan)
-	if err == nil {
-		j.detached = true
-	}
-	return j, err
+	return e.start(o, plan)
 }
 
 func (e *Engine) passOver(n rules.Named, due time.Time, reason string, err error) {

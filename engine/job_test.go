@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/redistest"
+	"github.com/redsweep/redsweep/engine/sweep"
+)
+
+func TestID(t *testing.T) {
+	r, server := listRig(t, Config{})
+	const line = slowTrim + " ID nightly"
+	first, second := r.send(line), r.send(line)
+	job := r.until(Running)
+	redistest.Eventually(t, "both clients", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return job.j.clients == 2
+	})
+	if one, none := first.leave(), second.leave(); one.State != Running || none.State != Paused {
+		t.Fatalf("%s with one client and %s with none", one.State, none.State)
+	}
+	job.Resume(fullRate, 0)
+	want(t, r.run(line), Done, lists)
+	want(t, r.run(line), Done, lists)
+	wantPasses(t, server.Client, 1)
+	for user, other := range map[string]string{"ann": trim + " ID nightly", "bob": line} {
+		if _, err := r.try(t.Context(), user, other); !errors.As(err, &UsageError{}) {
+			t.Errorf("%s sending %s: %v", user, other, err)
+		}
+	}
+}
+
+func TestCancelledIDStartsAfreshOnlyIfSafe(t *testing.T) {
+	r, _ := listRig(t, Config{})
+	for line, state := range map[string]State{
+		slowTrim:                              Cancelled,
+		"PREFIX l: EXPIRE 1h RATE 2":          Running,
+		"PREFIX l: DEL LIMIT 10 RATE 2":       Cancelled,
+		"PREFIX l: LTRIM 0 49 RATE 2 LOAD 50": Running,
+	} {
+		line += fmt.Sprintf(" ASYNC ID j%d", len(line))
+		job, err := r.Find(r.run(line).ID, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		redistest.Eventually(t, "a change", func() bool { return job.Status().Changed > 0 })
+		job.Cancel(t.Context(), "ann")
+		if s := r.run(line); s.State != state {
+			t.Errorf("%s: %+v", line, s)
+		}
+		r.CancelAll()
+	}
+}
+
+func TestLimitOnRunningJobs(t *testing.T) {
+	r, _ := listRig(t, Config{Takeover: 100 * time.Millisecond})
+	const line = "PREFIX l: DEL DRY RATE 1"
+	hold := func() { r.until(Running).Pause() }
+	for range MaxRunning - 1 {
+		r.run(line + " ASYNC")
+		hold()
+	}
+	last := r.send(line)
+	hold()
+	if s := r.run("PREFIX x DEL"); s.Err == nil || !strings.Contains(s.Err.Error(), "16 jobs are running") {
+		t.Fatalf("got %+v", s)
+	}
+	last.leave()
+	redistest.Eventually(t, "the paused job with no client to free its slot", func() bool { return r.run("PREFIX x DEL").State == Done })
+}
+
+func TestHistoryIsBounded(t *testing.T) {
+	t.Parallel()
+	e := &Engine{jobs: map[string]*job{}}
+	sample := []string{strings.Repeat("k", historyBytes/10)}
+	for i := range MaxHistory + 5 {
+		j := &job{status: Status{ID: fmt.Sprint(i), State: Done, Status: sweep.Status{Sample: sample, Counts: sweep.Counts{Changed: 1}}}}
+		e.jobs[j.status.ID] = j
+		e.remember(j)
+	}
+	jobs, whole := e.Jobs(), 0
+	for _, s := range jobs {
+		if want(t, s, Done, 1); s.Sample != nil {
+			whole++
+		}
+	}
+	if _, kept := e.Status("4"); kept || len(jobs) != MaxHistory || whole != 9 || jobs[0].Sample == nil {
+		t.Fatalf("%d jobs, %d with their samples; the fifth is kept: %t", len(jobs), whole, kept)
+	}
+}
+
+func TestCloseAnswersWaitingClients(t *testing.T) {
+	r, _ := listRig(t, Config{})
+	first := r.send(slowTrim)
+	r.until(Running).Pause()
+	queued := r.send(slowTrim)
+	if err := r.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if s := <-first.done; s.State != Cancelled || !strings.Contains(fmt.Sprint(s.Warnings), "shutting down") {
+		t.Errorf("the waiting client got %+v", s)
+	}
+	if s := <-queued.done; s.Err == nil || !strings.Contains(s.Err.Error(), "shutting down") {
+		t.Errorf("the queued client got %+v", s)
+	}
+}
+
+func TestPanicFailsOneJob(t *testing.T) {
+	r, _ := listRig(t, Config{Changed: func(name string) {
+		if name == "l:a" {
+			panic("boom")
+		}
+	}})
+	if s := r.run("PREFIX l:a DEL"); s.State != Failed {
+		t.Fatalf("got %+v", s)
+	}
+	want(t, r.run("PREFIX l:b DEL"), Done, 1)
+}
+
+func TestLogLines(t *testing.T) {
+	r, _ := listRig(t, Config{})
+	s, err := r.try(context.Background(), "ann", "PREFIX l: DEL")
+	lines := strings.Split(strings.TrimSpace(r.logged()), "\n")
+	if err != nil || len(lines) != 2 {
+		t.Fatalf("%v; logged %q", err, lines)
+	}
+	for i, parts := range [][]string{{`"job started"`}, {`"job ended"`, "state=done", "changed=20"}} {
+		for _, part := range append(parts, "job="+s.ID, "user=ann", `command="CLEAN.RUN PREFIX l: DEL"`) {
+			if !strings.Contains(lines[i], part) {
+				t.Errorf("no %s in %s", part, lines[i])
+			}
+		}
+	}
+}
+
+func TestOldBackupsArePruned(t *testing.T) {
+	r, _ := listRig(t, Config{StateDir: t.TempDir(), BackupKeep: time.Hour})
+	age := func(job string) {
+		backups, err := r.Backups()
+		if err != nil || len(backups) != 1 || backups[0].Header.Job != job {
+			t.Fatalf("want only %s, got %+v, %v", job, backups, err)
+		}
+		old := time.Now().Add(-2 * time.Hour)
+		if err := os.Chtimes(backups[0].Path, old, old); err != nil {
+			t.Fatal(err)
+		}
+	}
+	age(r.run("PREFIX l:a DEL BACKUP").ID)
+	age(r.run("PREFIX l:b DEL BACKUP").ID)
+	r.StartSchedules()
+	redistest.Eventually(t, "the hourly pruning's first round", func() bool {
+		backups, err := r.Backups()
+		return err == nil && len(backups) == 0
+	})
+}
