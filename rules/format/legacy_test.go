@@ -53,7 +53,8 @@ func TestEnforceExpireFields(t *testing.T) {
 
 func TestEnforceExpireEdges(t *testing.T) {
 	for fields, want := range map[string]string{
-		"max_ttl: 300":                                       "MAX 5m",
+		"max_ttl: 300": "MAX 5m",
+		"max_ttl: 300, scan_match: '', redis_db: ''":         "MAX 5m",
 		"max_ttl: 7d, default_ttl: 0s":                       "MAX 7d",
 		"default_ttl: 1m, max_ttl: 0, add_random_ttl: 1h":    "DEFAULT 1m JITTER 1h",
 		"default_ttl: 1m, max_ttl: 1m, add_random_ttl: 1h":   "DEFAULT 1m MAX 1h1m JITTER 1h",
@@ -86,8 +87,6 @@ func TestEnforceExpireRefusals(t *testing.T) {
 	for field, want := range map[string]string{
 		"dryrun: true":                     "unknown field dryrun; did you mean dry_run?",
 		"dry_run:":                         "dry_run: is empty",
-		"scan_match: ''":                   "scan_match: is empty",
-		"redis_db:":                        "redis_db: is empty",
 		"redis_db: 3-1":                    "redis_db: DB:",
 		"scan_type: hashes":                "did you mean hash?",
 		"default_ttl: 2h":                  "default_ttl: is above max_ttl",
