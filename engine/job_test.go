@@ -27,8 +27,8 @@ func TestID(t *testing.T) {
 		t.Fatalf("%s with one client and %s with none", one.State, none.State)
 	}
 	job.Resume(fullRate, 0)
-	want(t, r.run(line), Done, lists)
-	want(t, r.run(line), Done, lists)
+	wantDone(t, r.run(line), lists)
+	wantDone(t, r.run(line), lists)
 	wantPasses(t, server.Client, 1)
 	for user, other := range map[string]string{"ann": trim + " ID nightly", "bob": line} {
 		if _, err := r.try(t.Context(), user, other); !errors.As(err, &UsageError{}) {
@@ -87,7 +87,7 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 	jobs, whole := e.Jobs(), 0
 	for _, s := range jobs {
-		if want(t, s, Done, 1); s.Sample != nil {
+		if wantDone(t, s, 1); s.Sample != nil {
 			whole++
 		}
 	}
@@ -121,7 +121,7 @@ func TestPanicFailsOneJob(t *testing.T) {
 	if s := r.run("PREFIX l:a DEL"); s.State != Failed {
 		t.Fatalf("got %+v", s)
 	}
-	want(t, r.run("PREFIX l:b DEL"), Done, 1)
+	wantDone(t, r.run("PREFIX l:b DEL"), 1)
 }
 
 func TestLogLines(t *testing.T) {

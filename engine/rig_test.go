@@ -130,10 +130,10 @@ func (r *rig) until(state State) Handle {
 	return job
 }
 
-func want(t *testing.T, s Status, state State, changed int64) {
+func wantDone(t *testing.T, s Status, changed int64) {
 	t.Helper()
-	if s.State != state || s.Changed != changed {
-		t.Fatalf("got %+v, want %s with %d changed", s, state, changed)
+	if s.State != Done || s.Changed != changed {
+		t.Fatalf("got %+v, want done with %d changed", s, changed)
 	}
 }
 

@@ -152,7 +152,7 @@ func TestScheduleOnAFullServer(t *testing.T) {
 	}
 	r := newRig(t, server.URL(), scheduled(named("trim", trim, yearly), named("purge", "PREFIX k: DEL", yearly)))
 	fire(time.Now(), r)
-	want(t, r.until(Done).Status(), Done, 100)
+	wantDone(t, r.until(Done).Status(), 100)
 	if wantPasses(t, server.Client, 0); !r.hasPassed("trim full") {
 		t.Error("the rule that is unsafe to repeat was not reported")
 	}
@@ -235,7 +235,7 @@ func TestReload(t *testing.T) {
 	if err := r.Reload(); !errors.Is(err, unreadable) {
 		t.Errorf("got %v", err)
 	}
-	want(t, r.run("RULE old"), Done, 1)
+	wantDone(t, r.run("RULE old"), 1)
 
 	protect, _ := rules.ParseGlob("l:b")
 	file, unreadable = Ruleset{Named: []rules.Named{named("new", "PREFIX l: DEL", "@every 1s")}, Protect: rules.Globs{protect}}, nil

@@ -51,7 +51,7 @@ func TestResendTakesOverAndPauseStands(t *testing.T) {
 		t.Fatalf("the takeover lifted the pause: %+v", s)
 	}
 	job.Resume(fullRate, 0)
-	want(t, <-second.done, Done, lists)
+	wantDone(t, <-second.done, lists)
 	wantPasses(t, server.Client, 1)
 }
 
@@ -63,7 +63,7 @@ func TestResendArrivesBeforeTheDisconnect(t *testing.T) {
 	time.Sleep(2 * grace)
 	first.leave()
 	job.Resume(fullRate, 0)
-	want(t, <-second.done, Done, lists)
+	wantDone(t, <-second.done, lists)
 	wantPasses(t, server.Client, 1)
 }
 
@@ -153,7 +153,7 @@ func TestSameCommandAgainIsAFreshPass(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	want(t, r.run(trim), Done, lists) // from another connection, while the first is open
+	wantDone(t, r.run(trim), lists) // from another connection, while the first is open
 	wantPasses(t, server.Client, 3)
 	redistest.Eventually(t, "the tickets to go", func() bool {
 		r.mu.Lock()
@@ -187,6 +187,6 @@ func TestAsyncTakesOverForGood(t *testing.T) {
 		t.Fatalf("got %+v", s)
 	}
 	job.Resume(fullRate, 0)
-	want(t, job.Wait(t.Context(), 0), Done, lists)
+	wantDone(t, job.Wait(t.Context(), 0), lists)
 	wantPasses(t, server.Client, 1)
 }
