@@ -58,7 +58,7 @@ func TestExecSummary(t *testing.T) {
 	server.Client.RPush(bg, "list", 1, 2, 3)
 
 	p := sh.run("exec CLEAN.DRY MATCH t:* DEL", exitDone, "done: dry run", "would change 3", `"t:\x1b[2J"`, `"t:\xff"`, `"t:x\ny"`, "write CLEAN.RUN")
-	if strings.ContainsAny(p.all(), "\x1b\xff") || strings.Contains(p.all(), "errors") {
+	if strings.ContainsAny(p.all(), "\x1b\ufffd") || strings.Contains(p.all(), "errors") {
 		t.Errorf("raw bytes or a count of zero in %q", p.all())
 	}
 	sh.run("exec ENFORCE.TTL MATCH t:* DEFAULT 1h DRY", exitDone, "missing_ttl 3", "leave out DRY")

@@ -196,11 +196,9 @@ func (c client) send(line string) string {
 	return fmt.Sprint(reply)
 }
 
-func (c client) expect(line string, texts ...string) string {
-	c.T.Helper()
-	reply := c.send(line)
-	contains(c.T, reply, texts...)
-	return reply
+func (c client) expect(line string, texts ...string) {
+	c.Helper()
+	contains(c.T, c.send(line), texts...)
 }
 
 func split(t *testing.T, line string) []string {
