@@ -26,7 +26,7 @@ type client struct {
 	conn    net.Conn
 	session *command.Session
 	ctx     context.Context
-	gone    context.CancelFunc
+	gone    context.CancelCauseFunc
 	out     *bufio.Writer
 	pending []command.Started
 	ahead   []byte // read while a command blocked
@@ -35,8 +35,8 @@ type client struct {
 // serveCommands returns when the client goes, quits or is refused, or the server closes.
 func (s *Server) serveCommands(conn net.Conn) {
 	c := &client{server: s, conn: conn, session: s.table.NewSession(conn.RemoteAddr().String())}
-	c.ctx, c.gone = context.WithCancel(s.ctx)
-	defer c.gone()
+	c.ctx, c.gone = context.WithCancelCause(s.ctx)
+	defer c.gone(nil)
 	c.out = bufio.NewWriterSize(c, BufferBytes)
 	err := c.loop()
 	c.collect()
@@ -44,6 +44,7 @@ func (s *Server) serveCommands(conn net.Conn) {
 		_, _ = c.out.Write(redcon.AppendError(nil, string(refused)))
 	}
 	_ = c.out.Flush() // the connection closes either way
+	c.gone(err)       // a reset tells the engine that the last reply was not read
 }
 
 func (c *client) loop() error {
@@ -115,7 +116,7 @@ func (c *client) watch() (stop func()) {
 		ahead := bytes.NewBuffer(c.ahead)
 		_, err := io.CopyN(ahead, c.conn, int64(MaxReadAhead-ahead.Len()))
 		if c.ahead = ahead.Bytes(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			c.gone()
+			c.gone(err)
 		}
 	}()
 	return func() {
@@ -150,7 +151,7 @@ func (c *client) Write(p []byte) (int, error) {
 		c.server.warn("dropped a client that does not read its replies", "client", c.session.Addr)
 	}
 	if err != nil {
-		c.gone()
+		c.gone(err)
 	}
 	return n, err
 }
