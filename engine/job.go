@@ -133,10 +133,7 @@ func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.
 	}
 	s := e.target.New(plan, config)
 	e.begin(j, s)
-	if err = s.Run(ctx); errors.Is(err, context.Canceled) && ctx.Err() != nil {
-		return context.Cause(ctx) // a dial that is cut short does not know why
-	}
-	return err
+	return s.Run(ctx)
 }
 
 // begin passes on to the sweep what the job was told before there was one.

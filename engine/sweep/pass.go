@@ -12,6 +12,8 @@ import (
 type page struct {
 	names []string
 	saved []rules.Saved
+	// visited is about how many keys were looked at to find them, for the progress.
+	visited int
 }
 
 // source yields a pass's pages. After an error, next goes on from the same place.
@@ -104,6 +106,8 @@ func (p *pass) feed(ctx context.Context) error {
 			case <-ctx.Done():
 				return context.Cause(ctx)
 			}
+		} else {
+			p.visited.Add(int64(p.unsent.visited))
 		}
 		p.unsent = nil
 		if p.drained = p.drained || p.enough.Load(); p.drained {

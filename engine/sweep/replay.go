@@ -88,7 +88,7 @@ func (r *replay) next(context.Context) (p page, last bool, err error) {
 		}
 	}
 	r.read++
-	r.visited.Add(int64(len(records)))
+	p.visited = len(records)
 	r.ledger.scanned(r.pass, len(p.names))
 	return p, !more, nil
 }

@@ -59,9 +59,8 @@ func (s *scanner) next(ctx context.Context) (page, bool, error) {
 	names, s.cursor = scan.Val()
 	s.size.learn(count, s.wire.longest, turn.budget(time.Duration(s.rtt.Load())))
 	s.steps.Add(1)
-	s.visited.Add(int64(max(count, len(names))))
 	s.ledger.scanned(s.pass, len(names))
-	return page{names: names}, s.cursor == 0, nil
+	return page{names: names, visited: max(count, len(names))}, s.cursor == 0, nil
 }
 
 // refused returns nil if the cause is only that the server's databases end before this one.

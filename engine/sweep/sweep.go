@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -104,7 +105,7 @@ func (s *Sweep) Run(ctx context.Context) (err error) {
 	ctx, s.abort = context.WithCancelCause(ctx)
 	defer s.abort(nil)
 	s.protect(func() { err = s.run(ctx) })
-	if err == nil && ctx.Err() != nil {
+	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	if s.backup != nil {
@@ -148,7 +149,8 @@ func (s *Sweep) run(ctx context.Context) error {
 func (s *Sweep) protect(work func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.abort(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+			slog.Error("sweep panicked", "panic", cause, "stack", string(debug.Stack()))
+			s.abort(errors.New("internal error; redsweep's log has the details"))
 		}
 	}()
 	work()

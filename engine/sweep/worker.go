@@ -94,8 +94,12 @@ func (w *worker) fill(ctx context.Context) error {
 		unbegun := func(it *item) bool { return !it.job.reserved }
 		w.open, w.watched = slices.DeleteFunc(w.open, unbegun), slices.DeleteFunc(w.watched, unbegun)
 	}
+	visited := 0
+	defer func() { w.visited.Add(int64(visited)) }()
 	for len(*queue) < size {
 		if len(w.page.names) == 0 || w.enough.Load() {
+			w.visited.Add(int64(visited))
+			visited = 0
 			if more, err := w.nextPage(ctx); !more {
 				return err
 			}
@@ -108,7 +112,8 @@ func (w *worker) fill(ctx context.Context) error {
 		if it := w.admit(w.page.names[0], saved); it != nil {
 			*queue = append(*queue, it)
 		}
-		w.page.names = w.page.names[1:]
+		share := w.page.visited / len(w.page.names)
+		visited, w.page.visited, w.page.names = visited+share, w.page.visited-share, w.page.names[1:]
 	}
 	return nil
 }
