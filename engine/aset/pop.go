@@ -108,6 +108,7 @@ func (s *Sets) pop(n Name, want int, deliver func([]Member)) error {
 func (s *Sets) claim(l *Layout, members []Member) (claimed []Member, failed error) {
 	var requests []*upstream.Request
 	var asked [][]Member
+	claimed = make([]Member, 0, len(members))
 	l.split(members, func(piece int, some []Member) {
 		r := l.write(piece, len(some))
 		requests, asked = append(requests, r.Add(words("ZMSCORE", r.Key, some)...).Add(words("ZREM", r.Key, some)...)), append(asked, some)

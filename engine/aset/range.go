@@ -31,7 +31,10 @@ func (b Bound) String() string {
 }
 
 func compare(a, b Member) int {
-	return cmp.Or(cmp.Compare(a.Score, b.Score), strings.Compare(a.Name, b.Name))
+	if a.Score != b.Score {
+		return cmp.Compare(a.Score, b.Score)
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 // cursor walks one piece. It goes by rank, since an offset among tied scores costs the server
@@ -75,7 +78,7 @@ func (m *merger) next() ([]Member, error) {
 			m.page = min(2*m.page, step) // a longer page finds its place sooner
 			continue
 		}
-		var members []Member
+		members := make([]Member, 0, int(m.page)*len(m.cursors))
 		for i := range m.cursors {
 			c := &m.cursors[i]
 			for len(c.ready) > 0 && (horizon == nil || compare(c.ready[0], *horizon) <= 0) {
@@ -120,7 +123,7 @@ func (m *merger) advance(c *cursor, page []upstream.Value) {
 		return
 	}
 	size := int64(len(page) / 2)
-	c.rank, c.ended = c.rank+size-1, size < m.page
+	c.rank, c.ended, c.ready = c.rank+size-1, size < m.page, slices.Grow(c.ready, int(size))
 	for ; len(page) >= 2; page = page[2:] {
 		x := scored(page[0].Text, page[1])
 		if x.Score > m.max.Score || x.Score == m.max.Score && m.max.Exclusive {

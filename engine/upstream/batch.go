@@ -189,7 +189,6 @@ func (b *Batcher) lane(shard *Node) *lane {
 		b.running.Go(func() {
 			for batch := b.take(l, nil); len(batch) > 0; batch = b.take(l, batch) {
 				b.deliver(batch)
-				runtime.Gosched() // callers that were just answered may have more to send
 			}
 		})
 	}
@@ -207,16 +206,20 @@ func (b *Batcher) take(l *lane, last []*Request) []*Request {
 	for len(l.queue) == 0 && b.ctx.Err() == nil {
 		l.wake.Wait()
 	}
+	// Callers that are ready to run join this round trip, which costs far more than a request does.
+	b.mu.Unlock()
+	runtime.Gosched()
+	b.mu.Lock()
 	n := 0
 	for weight := 0; n < len(l.queue) && weight < maxWeight; n++ {
 		r := l.queue[n]
 		weight += r.commands + r.Weight + len(r.text)>>10
 		l.bytes -= len(r.text) + requestBytes
 	}
-	batch := append(last[:0], l.queue[:n]...)
+	last = append(last[:0], l.queue[:n]...)
 	clear(l.queue[:n])
 	l.queue = l.queue[n:]
-	return batch
+	return last
 }
 
 // finish ends a request whose replies, if any, are in place.

@@ -113,3 +113,18 @@ func TestASetWithTheDocumentedACL(t *testing.T) {
 	converse(t, table, s, "ASET.CREATE orders PIECES 32 WRITEPOLICY 2", "OK")
 	redistest.Eventually(t, "a write is confirmed", func() bool { return table.Do(t.Context(), s, "ASET.ADD", "orders", "1", "a").Kind == KindInt })
 }
+
+func TestASetCanBeShrunkOnAFullServer(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	table, s := batchedTable(t, server.URL())
+	converse(t, table, s, "ASET.ADD q 1 a 2 b 3 c", "3")
+	server.Client.ConfigSet(t.Context(), "maxmemory", "1")
+	converse(t, table, s, "ASET.ADD q 4 d", "OOM", "ASET.REM q a b", "2", "ASET.CARD q", "1")
+	for _, line := range []string{"ASET.RANGE q 0 9", "ASET.POP q"} {
+		if r := table.Do(t.Context(), s, strings.Fields(line)...); len(r.Items) == 0 && !strings.Contains(r.Text, "OOM") {
+			t.Errorf("%s: got %+v, want the member or the cause", line, r)
+		}
+	}
+	converse(t, table, s, "ASET.DROP q", "1")
+}
