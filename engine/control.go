@@ -72,11 +72,5 @@ func (h Handle) Resume(rate int64, load int) Status {
 	return j.snapshot()
 }
 
-// CancelAll stops every job between steps. Those who wait for them get the counts so far.
-func (e *Engine) CancelAll() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, j := range e.running {
-		j.cancel(cancelled("interrupted"))
-	}
-}
+// Interrupt stops every job between steps, and refuses new ones. Those who wait get the counts so far.
+func (e *Engine) Interrupt() { e.stop(cancelled("interrupted")) }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/journal"
@@ -70,11 +71,11 @@ type Engine struct {
 	stop    context.CancelCauseFunc
 	working sync.WaitGroup
 
+	rules     atomic.Pointer[ruleset]
 	reloading sync.Mutex
 	reloaded  chan struct{}
 
 	mu      sync.Mutex // guards what follows, and every job and ticket
-	rules   *ruleset
 	runs    map[string]RuleRun
 	jobs    map[string]*job
 	running []*job
@@ -94,10 +95,11 @@ func New(config Config) (*Engine, error) {
 	config.Takeover = cmp.Or(config.Takeover, DefaultTakeover)
 	config.BackupKeep = cmp.Or(config.BackupKeep, DefaultBackupKeep)
 	e := &Engine{
-		config: config, target: sweep.NewTarget(config.Upstream), rules: set,
+		config: config, target: sweep.NewTarget(config.Upstream),
 		runs: map[string]RuleRun{}, jobs: map[string]*job{}, tickets: map[fingerprint][]*ticket{},
 		reloaded: make(chan struct{}, 1), moved: make(chan struct{}),
 	}
+	e.rules.Store(set)
 	e.target.Patience = cmp.Or(config.Patience, e.target.Patience)
 	if config.StateDir != "" {
 		e.store = journal.NewStore(config.StateDir)

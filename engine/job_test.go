@@ -55,7 +55,9 @@ func TestCancelledIDStartsAfreshOnlyIfSafe(t *testing.T) {
 		if s := r.run(line); s.State != state {
 			t.Errorf("%s: %+v", line, s)
 		}
-		r.CancelAll()
+		if job, err = r.Find(job.Status().ID, ""); err == nil {
+			job.Cancel(t.Context(), "ann")
+		}
 	}
 }
 

@@ -43,11 +43,10 @@ func (set Ruleset) compile() (*ruleset, error) {
 	return compiled, nil
 }
 
-func (e *Engine) ruleset() *ruleset {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.rules
-}
+func (e *Engine) ruleset() *ruleset { return e.rules.Load() }
+
+// Protects reports whether a key must not be changed, by the settings of this moment.
+func (e *Engine) Protects(key string) bool { return rules.Protected(key, e.ruleset().Protect) }
 
 // Reload replaces the rules, or leaves them as they are and says why. It logs either outcome.
 // Jobs under way keep the rules that they started with.
@@ -60,7 +59,7 @@ func (e *Engine) Reload() error {
 		return fmt.Errorf("the old rules stay: %w", err)
 	}
 	e.mu.Lock()
-	e.rules = set
+	e.rules.Store(set)
 	maps.DeleteFunc(e.runs, func(name string, _ RuleRun) bool {
 		return !slices.ContainsFunc(set.Named, func(n rules.Named) bool { return n.Name == name })
 	})
@@ -102,12 +101,13 @@ type RuleStatus struct {
 func (e *Engine) Rules() []RuleStatus {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	all := make([]RuleStatus, len(e.rules.Named))
-	for i, n := range e.rules.Named {
+	set := e.ruleset()
+	all := make([]RuleStatus, len(set.Named))
+	for i, n := range set.Named {
 		all[i] = RuleStatus{Named: n, Last: e.runs[n.Name]}
-		all[i].Last.Started = all[i].Last.Started.In(e.rules.Location)
-		if schedule := e.rules.schedules[n.Name]; schedule != nil {
-			all[i].Next = schedule.Next(time.Now()).In(e.rules.Location)
+		all[i].Last.Started = all[i].Last.Started.In(set.Location)
+		if schedule := set.schedules[n.Name]; schedule != nil {
+			all[i].Next = schedule.Next(time.Now()).In(set.Location)
 		}
 	}
 	return all

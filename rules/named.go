@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Named is a rule as a file gives it. Each job parses it anew, with that job's time and args.
@@ -22,12 +23,24 @@ func (n Named) Command() string { return commandLine(n.Form, n.DryRun, n.Words) 
 
 // Check parses the rule with stand-ins for its args. Its error is an *Error.
 func (n Named) Check(env Env) error {
+	_, err := n.specimen(env)
+	return err
+}
+
+// Databases lists those that a checked rule names.
+func (n Named) Databases() []int {
+	if r, err := n.specimen(Env{Now: time.Now()}); err == nil {
+		return r.DBs.List
+	}
+	return nil
+}
+
+func (n Named) specimen(env Env) (*Rule, error) {
 	env.Args = map[string]string{}
 	for _, name := range n.Args {
 		env.Args[name] = "1"
 	}
-	_, err := n.rule(env)
-	return err
+	return n.rule(env)
 }
 
 func (n Named) rule(env Env) (*Rule, error) {

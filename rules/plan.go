@@ -81,7 +81,12 @@ func (p *Plan) Repeatable() bool {
 
 // Protects reports whether the plan must leave the key alone whatever its rules say.
 func (p *Plan) Protects(name string) bool {
-	return p.Form != Report && (strings.HasPrefix(name, OwnPrefix) || p.protect.Match(name))
+	return p.Form != Report && Protected(name, p.protect)
+}
+
+// Protected reports whether the key is redsweep's own, or matches the protect setting.
+func Protected(name string, protect Globs) bool {
+	return strings.HasPrefix(name, OwnPrefix) || protect.Match(name)
 }
 
 // Command is the plan as understood. Several rules are joined by semicolons.

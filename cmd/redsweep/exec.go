@@ -138,7 +138,7 @@ func (s *sidecar) printOutcome(reply command.Reply, again []string) {
 		printHeadline(os.Stdout, reply, false)
 		printReport(os.Stdout, job.Groups)
 		printWarnings(os.Stdout, reply)
-		if words := suggestion(job.Command, job.Groups, s.protects); words != nil {
+		if words := suggestion(job.Command, job.Groups, s.engine.Protects); words != nil {
 			fmt.Printf("To try on the worst group (it writes nothing):\n  %s\n", shellLine(slices.Concat(again, words)...))
 		}
 		return

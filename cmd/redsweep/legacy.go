@@ -12,7 +12,6 @@ import (
 
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/resp/command"
-	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
 )
 
@@ -72,7 +71,7 @@ func (g *group) logLikeEnforceExpire(job string) {
 		}
 		dbs := slices.Collect(maps.Keys(counts.ByDB))
 		if status.State != engine.Failed && status.State != engine.Cancelled {
-			dbs = append(dbs, databases(g.rules[i].Named)...) // the empty ones too
+			dbs = append(dbs, g.rules[i].Databases()...) // the empty ones too
 		}
 		slices.Sort(dbs)
 		for _, db := range slices.Compact(dbs) {
@@ -83,11 +82,4 @@ func (g *group) logLikeEnforceExpire(job string) {
 				n.Matched, n.ReadErrors, n.MissingTTL, old.Default, n.ClampedTTL, old.Max, n.Errors-n.ReadErrors, status.Elapsed))
 		}
 	}
-}
-
-// databases lists those that a rule names. The rule has been checked, so nothing here fails.
-func databases(n rules.Named) []int {
-	request, _ := rules.Parse(n.Form, n.Words, rules.Env{})
-	plan, _ := request.Plan(rules.Site{}, rules.Env{})
-	return plan.Databases().List
 }

@@ -113,6 +113,10 @@ func TestRedisEnforceExpire(t *testing.T) {
 	sh.write("rules.yaml", rule, "only", one.Addr, "dry_run: false")
 	sh.run("run --upstream "+bystander.URL(), exitDone)
 	expiresIn(t, bystander.Client, "long", 2*time.Hour)
+
+	// A pattern in a file may spell a keyword.
+	sh.write("rules.yaml", rule, "only", one.Addr, "scan_match: dry")
+	sh.run("run", exitDone, "only[1/1]db:1 dry=false")
 }
 
 func TestTheWorstStatusWins(t *testing.T) {

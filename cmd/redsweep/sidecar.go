@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -17,7 +15,6 @@ import (
 	"github.com/redsweep/redsweep/engine/ratelimit"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/resp/command"
-	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
 )
 
@@ -27,7 +24,6 @@ type sidecar struct {
 	batcher *upstream.Batcher
 	engine  *engine.Engine
 	table   *command.Table
-	protect atomic.Pointer[rules.Globs] // follows reloads
 }
 
 // newSidecar contacts nobody. adjust, if not nil, has the last word on the engine's configuration.
@@ -47,16 +43,6 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if adjust != nil {
 		adjust(&setup)
 	}
-	s.protect.Store(&c.protect)
-	if load := setup.Load; load != nil {
-		setup.Load = func() (engine.Ruleset, error) {
-			set, err := load()
-			if err == nil {
-				s.protect.Store(&set.Protect)
-			}
-			return set, err
-		}
-	}
 	if s.engine, err = engine.New(setup); err != nil {
 		return nil, err
 	}
@@ -66,16 +52,12 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	}
 	s.batcher = upstream.NewBatcher(s.up)
 	s.table, err = command.NewTable(users, command.CleanRows(s.engine),
-		command.RateRows(ratelimit.New(s.batcher, s.protects)), command.ASetRows(aset.New(s.batcher)))
+		command.RateRows(ratelimit.New(s.batcher, s.engine.Protects)), command.ASetRows(aset.New(s.batcher)))
 	if err != nil {
 		return nil, err
 	}
 	s.table.Version, s.table.Log = programVersion(), setup.Log
 	return s, nil
-}
-
-func (s *sidecar) protects(key string) bool {
-	return strings.HasPrefix(key, rules.OwnPrefix) || s.protect.Load().Match(key)
 }
 
 func (s *sidecar) close() {
@@ -85,7 +67,7 @@ func (s *sidecar) close() {
 
 // do runs one command to its end. When ctx ends, its job is cancelled and answers with the counts so far.
 func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) command.Reply {
-	defer context.AfterFunc(ctx, func() { _ = s.engine.Close(context.Background()) })()
+	defer context.AfterFunc(ctx, s.engine.Interrupt)()
 	answer := make(chan command.Reply)
 	go func() { answer <- s.table.Do(context.Background(), command.LocalSession(s.up.DB()), words...) }()
 	if !showProgress || !term.IsTerminal(int(os.Stderr.Fd())) {
