@@ -41,7 +41,7 @@ type Layout struct {
 	Copies int
 	Keys   []string // of the pieces
 
-	text string // as stored
+	key, text string // where it is stored, and as what
 }
 
 // Sets are the sharded sorted sets of one upstream.
@@ -106,7 +106,7 @@ func (s *Sets) layout(n Name, r *upstream.Request) (*Layout, error) {
 	if delete(s.layouts, n); stored.Null {
 		return nil, nil
 	}
-	l := &Layout{Name: n, text: stored.Text}
+	l := &Layout{Name: n, key: r.Key, text: stored.Text}
 	var id string
 	var pieces int
 	_, err = fmt.Sscanf(l.text, layoutForm, &id, &pieces, &l.Copies)

@@ -85,10 +85,10 @@ func (s *Sets) send(r *run, op *Op) {
 	}
 	l.split(op.members, func(piece int, members []Member) {
 		if op.command == "ZSCORE" {
-			op.requests = append(op.requests, l.read(piece).Add(words(op.command, l.Keys[piece], members)...))
+			op.requests = append(op.requests, l.read(piece).Add(op.command, l.Keys[piece], members[0].Name))
 			return
 		}
-		w := l.write(piece, len(members)).Add(words(op.command, l.Keys[piece], members)...)
+		w := addCommand(l.write(piece, len(members)), op.command, members)
 		if l.Copies > 1 {
 			// WAIT covers only what its connection changed. Without a change here, repeating
 			// an unconfirmed write would be confirmed by a replica that never had it.
@@ -118,15 +118,15 @@ func (l *Layout) split(members []Member, use func(piece int, members []Member)) 
 	}
 }
 
-func words(command, key string, members []Member) []string {
-	words := append(make([]string, 0, 2+2*len(members)), command, key)
+func addCommand(r *upstream.Request, command string, members []Member) *upstream.Request {
+	words := append(make([]string, 0, 16), command, r.Key)
 	for _, m := range members {
 		if command == "ZADD" {
 			words = append(words, formatScore(m.Score))
 		}
 		words = append(words, m.Name)
 	}
-	return words
+	return r.Add(words...)
 }
 
 func formatScore(score float64) string { return strconv.FormatFloat(score, 'g', -1, 64) }
@@ -154,7 +154,7 @@ func (s *Sets) check(r *run) {
 			op.collect()
 		}
 	}
-	r.check = r.name.record("GET")
+	r.check = (&upstream.Request{DB: r.name.DB, Key: r.layout.key}).Add("GET", r.layout.key)
 	s.batcher.Send(r.check)
 }
 

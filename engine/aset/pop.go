@@ -110,8 +110,8 @@ func (s *Sets) claim(l *Layout, members []Member) (claimed []Member, failed erro
 	var asked [][]Member
 	claimed = make([]Member, 0, len(members))
 	l.split(members, func(piece int, some []Member) {
-		r := l.write(piece, len(some))
-		requests, asked = append(requests, r.Add(words("ZMSCORE", r.Key, some)...).Add(words("ZREM", r.Key, some)...)), append(asked, some)
+		r := addCommand(l.write(piece, len(some)), "ZMSCORE", some)
+		requests, asked = append(requests, addCommand(r, "ZREM", some)), append(asked, some)
 	})
 	s.batcher.Send(requests...)
 	failed, unconfirmed := waitAll(requests, func(i int, replies []upstream.Value) {

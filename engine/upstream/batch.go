@@ -57,7 +57,7 @@ type Request struct {
 // Add appends a command.
 func (r *Request) Add(words ...string) *Request {
 	if r.text == nil {
-		r.text = make([]byte, 0, 112+3*len(r.Key))
+		r.text = make([]byte, 0, 128+len(r.Key)) // most requests fit
 	}
 	r.text = appendCommand(r.text, words...)
 	r.commands++
