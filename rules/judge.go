@@ -102,6 +102,7 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 // trustIdle rules out small integers, which some servers keep as one object with one idle time for all.
 func (j *Judge) trustIdle(k *Key) Verdict {
 	switch {
+	case k.Has(FactType) && k.Type != "string":
 	case !j.need(FactShared):
 		return Waiting
 	case k.Shared:

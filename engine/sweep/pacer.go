@@ -11,7 +11,7 @@ import (
 
 const (
 	firstSample = 10 * time.Millisecond
-	sampleEvery = 100 * time.Millisecond
+	sampleEvery = 200 * time.Millisecond
 	// A server is busy when others send it this many commands a second.
 	busyRate = 1000
 	// At full speed we slow other clients down ourselves, so a far lower rate is cause for a proper look.

@@ -3,7 +3,6 @@ package sweep
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -34,10 +33,11 @@ type pass struct {
 	drained bool // the source has no more pages
 	missing bool // the server has no such database
 	workers []*worker
+	line sync.Mutex // see wire.exec
 }
 
 func newPass(sh *shard, db int) *pass {
-	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page, 2)}
+	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page)}
 	if sh.config.Undo != nil {
 		p.source = newReplay(p)
 	} else {
@@ -61,7 +61,7 @@ func (p *pass) crew() int {
 	switch {
 	case p.backup != nil || guards && p.topology.Cluster:
 		return 8
-	case time.Duration(p.rtt.Load()) > 400*time.Microsecond:
+	case guards || !p.nearby():
 		return 4
 	}
 	return 2

@@ -12,6 +12,13 @@ import (
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
+const (
+	maxCount = 5000
+	// warmNames is a page whose keys are still in the server's processor cache when their commands come.
+	// Twice as many cost a third more time a key.
+	warmNames = 500
+)
+
 // scanner takes pages from SCAN.
 type scanner struct {
 	*pass
@@ -22,7 +29,7 @@ type scanner struct {
 }
 
 func newScanner(p *pass) *scanner {
-	return &scanner{pass: p, wire: wire{pass: p}, size: sizer{now: 200, least: 20, most: 2500}, sized: p.info.Keyspace != nil}
+	return &scanner{pass: p, wire: wire{pass: p}, size: sizer{now: 200, least: 20, most: maxCount}, sized: p.info.Keyspace != nil}
 }
 
 func (s *scanner) close() { s.wire.close() }
@@ -57,6 +64,9 @@ func (s *scanner) next(ctx context.Context) (page, bool, error) {
 	}
 	var names []string
 	names, s.cursor = scan.Val()
+	if s.size.most = maxCount; s.nearby() {
+		s.size.most = min(maxCount, float64(warmNames*count)/float64(max(1, len(names))))
+	}
 	s.size.learn(count, s.wire.longest, turn.budget(time.Duration(s.rtt.Load())))
 	s.steps.Add(1)
 	s.ledger.scanned(s.pass, len(names))

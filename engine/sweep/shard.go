@@ -233,6 +233,8 @@ func (sh *shard) databases() []int {
 	return dbs
 }
 
+func (sh *shard) nearby() bool { return time.Duration(sh.rtt.Load()) < 200*time.Microsecond }
+
 // observe takes in the time of a round trip, and returns the part of it that was not the network's.
 func (sh *shard) observe(elapsed time.Duration) time.Duration {
 	rtt := time.Duration(sh.rtt.Load())
