@@ -14,8 +14,8 @@ func (k *Key) trim(elements, length int64, args ...string) {
 
 // again makes the key come round for another step, and returns what that step starts from.
 func (k *Key) again() *Progress {
-	k.More, k.next = true, k.Progress
-	return &k.next
+	k.More, k.next = true, new(*k.Progress)
+	return k.next
 }
 
 // walked is the length to step down from. It never rises, so a fast writer cannot keep a trim going for ever.
@@ -87,7 +87,9 @@ func (a *rankTrim) decide(j *Judge, k *Key) {
 		start, stop = zsetStep(k, start, stop, n)
 		removed = span(start, stop, n)
 	}
-	k.next.length = n - removed
+	if k.More {
+		k.next.length = n - removed
+	}
 	k.trim(removed, n, name, k.Name, itoa(start), itoa(stop))
 }
 

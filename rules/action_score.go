@@ -77,8 +77,9 @@ func (a *scoreTrim) decide(j *Judge, k *Key) {
 		k.trim(inRange.Int, n, "zremrangebyscore", k.Name, from, to)
 		return
 	}
-	a.step(j, k, from, to, n)
-	k.next.low, k.next.high = low, high
+	if a.step(j, k, from, to, n); k.More {
+		k.next.low, k.next.high = low, high
+	}
 }
 
 func (*scoreTrim) step(j *Judge, k *Key, from, to string, n int64) {

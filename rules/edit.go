@@ -65,7 +65,7 @@ type Outcome struct {
 	// Unjudged means that the expression could not be evaluated for some element.
 	Unjudged bool
 
-	next       Progress
+	next       *Progress
 	filterUsed Fact
 }
 

@@ -95,7 +95,8 @@ type Key struct {
 	DB   int
 	Facts
 	Outcome
-	Progress Progress
+	// Progress is nil before the first step. Few keys need a second, and a small Key is a fast one.
+	Progress *Progress
 	Pretend  Pretend
 	// ReadFirst forbids a write that leaves the decision to the server.
 	ReadFirst bool
@@ -118,6 +119,9 @@ type Progress struct {
 		idle, size, length int64
 	}
 }
+
+// unbegun is the Progress of every key on its first step. Nothing writes to it.
+var unbegun Progress
 
 // Pretend is what a dry run would have done to a key so far.
 type Pretend struct {

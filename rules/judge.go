@@ -34,6 +34,9 @@ type Judge struct {
 func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 	j.rule, j.key, j.unknown = r, k, false
 	k.Want, k.used, k.Outcome = 0, 0, Outcome{}
+	if k.Progress == nil {
+		k.Progress = &unbegun
+	}
 	verdict := j.filter(r, k)
 	if verdict != Selected || k.Skip.Why != "" {
 		return verdict

@@ -70,7 +70,7 @@ func (w *worker) fetch(ctx context.Context, items []*item) []*item {
 			w.ask(it, 1<<bits.TrailingZeros16(uint16(want)), &clock)
 		}
 	}
-	w.wire.send(ctx)
+	w.sendReads(ctx)
 
 	if multi != nil && multi.Err() != nil {
 		w.watching = watch.Err() == nil
@@ -99,6 +99,17 @@ func (w *worker) fetch(ctx context.Context, items []*item) []*item {
 		}
 	}
 	return ready
+}
+
+// sendReads gives a nearby server a pass's pages of reads one at a time, so that they alternate with SCAN.
+// Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
+func (w *worker) sendReads(ctx context.Context) {
+	const least, serverReads, framing = 200, 16 << 10, 20
+	if n := len(w.fetches); n >= least && n*(framing+len(w.fetches[0].item.Name)) < serverReads*5/4 && w.nearby() {
+		w.line.Lock()
+		defer w.line.Unlock()
+	}
+	w.wire.send(ctx)
 }
 
 // ask queues the command for one fact.

@@ -115,7 +115,7 @@ func (w *worker) nextRule(it *item, gone bool) bool {
 		} else if it.Pretend.Removed > 0 {
 			w.ledger.explain("the counts of a rule that comes after a trim of the same key are estimates")
 		}
-		it.visit, it.Progress = visit{before: it.Pretend}, rules.Progress{}
+		it.visit, it.Progress = visit{before: it.Pretend}, nil
 	}
 	return w.moveTo(it, next)
 }

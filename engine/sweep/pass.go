@@ -33,7 +33,7 @@ type pass struct {
 	drained bool // the source has no more pages
 	missing bool // the server has no such database
 	workers []*worker
-	line sync.Mutex // see wire.exec
+	line    sync.Mutex // see worker.sendReads
 }
 
 func newPass(sh *shard, db int) *pass {

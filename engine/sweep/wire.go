@@ -100,23 +100,12 @@ func (w *wire) send(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
 	pipe := w.conn().Pipeline()
 	_ = pipe.BatchProcess(ctx, w.queued...)
-	cost := w.pass.observe(w.exec(ctx, pipe))
+	start := time.Now()
+	_, _ = pipe.Exec(ctx)
+	cost := w.pass.observe(time.Since(start))
 	w.spent, w.longest = w.spent+cost, max(w.longest, cost)
 	w.pass.pacer.sent.Add(int64(len(w.queued)))
 	w.queued, w.used = w.queued[:0], 0
-}
-
-// exec times a round trip. A nearby server gets a pass's long pipelines one at a time, so that
-// they alternate with SCAN. Sent together they are answered together, and it idles while we read.
-func (w *wire) exec(ctx context.Context, pipe redis.Pipeliner) time.Duration {
-	const longPipeline = 200
-	if len(w.queued) >= longPipeline && w.pass.nearby() {
-		w.pass.line.Lock()
-		defer w.pass.line.Unlock()
-	}
-	start := time.Now()
-	_, _ = pipe.Exec(ctx)
-	return time.Since(start)
 }
 
 func (w *wire) close() {
