@@ -123,39 +123,6 @@ func (p *Plan) Databases() (d Databases) {
 	return d
 }
 
-// Pass is what one SCAN of one database must return.
-type Pass struct {
-	Rules       []int // indexes into Plan.Rules
-	Match, Type string
-	PageMax     int
-	// OnlyPersistent means that a key with a TTL needs nothing.
-	OnlyPersistent bool
-}
-
-// Pass returns the one scan that serves every rule on db, which must be among Databases.
-func (p *Plan) Pass(db int) Pass {
-	pass := Pass{OnlyPersistent: true}
-	var globs Globs
-	for i, r := range p.Rules {
-		if !r.DBs.Has(db) && p.Form != Undo {
-			continue
-		}
-		if len(pass.Rules) == 0 {
-			pass.Type = r.Type
-		} else if pass.Type != r.Type {
-			pass.Type = ""
-		}
-		if r.PageMax > 0 && (pass.PageMax == 0 || r.PageMax < pass.PageMax) {
-			pass.PageMax = r.PageMax
-		}
-		_, most, enforces := r.Enforcement()
-		pass.OnlyPersistent = pass.OnlyPersistent && enforces && most == 0
-		pass.Rules, globs = append(pass.Rules, i), append(globs, r.match...)
-	}
-	pass.Match = globs.cover()
-	return pass
-}
-
 // Trial returns a dry plan of the rules whose units must be checked first, or nil.
 func (p *Plan) Trial() *Plan {
 	trial := &Plan{Form: p.Form, Dry: true, protect: p.protect, Options: Options{Load: p.Load}}

@@ -44,7 +44,7 @@ func (w *worker) commit(ctx context.Context) {
 			writes = append(writes, it)
 		}
 	}
-	if len(w.list) > 1 {
+	if len(w.Rules) > 1 {
 		slices.SortStableFunc(writes, func(a, b *item) int { return cmp.Compare(a.at, b.at) })
 	}
 	if len(writes) > 0 && w.watching {

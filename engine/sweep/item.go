@@ -36,20 +36,20 @@ type visit struct {
 func (it *item) place() place { return place{it.DB, it.Name} }
 
 func (w *worker) index(it *item) int        { return w.Rules[it.at] }
-func (w *worker) rule(it *item) *rules.Rule { return w.list[it.at] }
+func (w *worker) rule(it *item) *rules.Rule { return w.Rule(it.at) }
 
 // aside reports whether the item is under a dry_run rule among rules that write. It then counts for that rule alone.
 func (w *worker) aside(it *item) bool { return w.mixed && w.rule(it).DryRun }
 
 // admit is the name filter. It returns nil for a name that needs nothing.
 func (w *worker) admit(name string, saved *rules.Saved) *item {
-	at := w.selecting(name, 0)
+	at := w.Selecting(name, 0)
 	if at < 0 {
 		return nil
 	}
 	if w.plan.Protects(name) {
 		w.tally.total.Protected++
-		for ; at >= 0; at = w.selecting(name, at+1) {
+		for ; at >= 0; at = w.Selecting(name, at+1) {
 			w.tally.rules[at].Protected++
 		}
 		return nil
@@ -78,19 +78,9 @@ func (w *worker) admit(name string, saved *rules.Saved) *item {
 	return it
 }
 
-// selecting returns the position of the first rule from there on that selects the name, or -1.
-func (w *worker) selecting(name string, from int) int {
-	for at := from; at < len(w.list); at++ {
-		if w.list[at].Selects(name) {
-			return at
-		}
-	}
-	return -1
-}
-
 // moveTo puts the item under the first rule, from the selecting one at, that it has not met. If there is none the key is done.
 func (w *worker) moveTo(it *item, at int) bool {
-	for ; at >= 0; at = w.selecting(it.Name, at+1) {
+	for ; at >= 0; at = w.Selecting(it.Name, at+1) {
 		if it.at = at; w.once[at] && !w.memory.first(it.place(), w.index(it)) {
 			continue
 		}
@@ -107,7 +97,7 @@ func (w *worker) nextRule(it *item, gone bool) bool {
 	w.strategy.note(it)
 	next := -1
 	if !gone {
-		next = w.selecting(it.Name, it.at+1)
+		next = w.Selecting(it.Name, it.at+1)
 	}
 	if next >= 0 {
 		if w.rule(it).DryRun {

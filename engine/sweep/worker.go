@@ -21,9 +21,8 @@ type worker struct {
 	strategy strategy
 	tally    tally
 
-	list  []*rules.Rule // the pass's rules
-	once  []bool        // by position: a key must not meet the rule twice
-	mixed bool          // some rules are dry_run and some are not
+	once  []bool // by position: a key must not meet the rule twice
+	mixed bool   // some rules are dry_run and some are not
 	// solo means that reading a key spoils its idle time, so it gets one try, alone under WATCH.
 	solo bool
 
@@ -53,9 +52,8 @@ func newWorker(p *pass) *worker {
 	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
 	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })
 	w.tally.rules = make([]Counts, len(p.Rules))
-	for _, i := range p.Rules {
-		r := p.plan.Rules[i]
-		w.list, w.once = append(w.list, r), append(w.once, !r.Repeatable())
+	for at := range p.Rules {
+		w.once = append(w.once, !p.Rule(at).Repeatable())
 	}
 	return w
 }
