@@ -8,7 +8,7 @@ import (
 )
 
 // startBystander sends PINGs back to back, as a busy application would. It
-// returns after half a second alone with the server. stop gives the share of that
+// returns after two seconds alone with the server. stop gives the share of that
 // rate that it kept since, and the share of its time spent in waits above longWait.
 // Weighing by time makes a stall count for every request that it would hold up.
 func startBystander(addr string, longWait time.Duration) (stop func() (kept, slow float64)) {
@@ -26,7 +26,7 @@ func startBystander(addr string, longWait time.Duration) (stop func() (kept, slo
 		}
 		return n / elapsed.Seconds(), waited.Seconds() / elapsed.Seconds()
 	}
-	alone, _ := pingUntil(func(elapsed time.Duration) bool { return elapsed > time.Second/2 })
+	alone, _ := pingUntil(func(elapsed time.Duration) bool { return elapsed > 2*time.Second })
 
 	var stopped atomic.Bool
 	var beside, slow float64

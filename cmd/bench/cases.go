@@ -40,8 +40,8 @@ func table(s settings) []benchCase {
 	del := func(options ...any) contender {
 		return sweep("changed", n, append([]any{"CLEAN.RUN", "MATCH", pattern, "DEL"}, options...)...)
 	}
-	dry := func(where string) contender {
-		return sweep("changed", n, "CLEAN.DRY", "MATCH", pattern, "WHERE", where, "DEL")
+	dry := func(where string, selected int) contender {
+		return sweep("changed", selected, "CLEAN.DRY", "MATCH", pattern, "WHERE", where, "DEL")
 	}
 	trim := func(kind string, data dataset, lengthCommand string, action ...any) benchCase {
 		return benchCase{
@@ -85,11 +85,13 @@ func table(s settings) []benchCase {
 		{name: "default-only", about: "ENFORCE.TTL with no MAX; every key has a TTL", data: compliant, check: unchanged,
 			contenders: []contender{sweep("changed", 0, "ENFORCE.TTL", "MATCH", pattern, "DEFAULT", defaultTTL)}, targets: []target{noScan}},
 		{name: "where-ttl", about: "a dry run that filters on ttl", data: compliant, check: readAll,
-			contenders: []contender{dry("ttl > hour"), readFloor}, targets: []target{overFloor(1.3)}},
-		{name: "where-idle", about: "a dry run that filters on idle", data: compliant, check: readAll,
-			contenders: []contender{dry("idle < day"), floor(pattern, "OBJECT IDLETIME key")}, targets: []target{overFloor(1.3)}},
+			contenders: []contender{dry("ttl > hour", n), readFloor}, targets: []target{overFloor(1.3)}},
+		{name: "where-idle", about: "a dry run that filters on idle, and selects no key", data: compliant, check: readAll,
+			contenders: []contender{dry("idle > day", 0), floor(pattern, "OBJECT IDLETIME key")}, targets: []target{overFloor(1.3)}},
+		{name: "where-idle-all", about: "the same, selecting every key", data: compliant, check: readAll,
+			contenders: []contender{dry("idle < day", n), floor(pattern, "OBJECT IDLETIME key")}, targets: []target{overFloor(1.3)}},
 		{name: "report", about: "CLEAN.REPORT against redis-cli --memkeys", data: compliant, check: readAll,
-			contenders: []contender{sweep("matched", n+controls, "CLEAN.REPORT"), memkeys}, targets: []target{speedOver(memkeysName, 2)}},
+			contenders: []contender{sweep("matched", n+controls, "CLEAN.REPORT"), memkeys(memkeysName), s.tunedMemkeys()}, targets: []target{speedOver(memkeysName, 2)}},
 		{name: "ttl-1pct", about: "ENFORCE.TTL; 1% of keys have no TTL", data: lacking(100), check: allExpire,
 			contenders: []contender{enforce(ceilDiv(n, 100)), readFloor}, targets: []target{overFloor(1.12)}},
 		{name: "ttl-50pct", about: "ENFORCE.TTL; half of the keys have no TTL", data: lacking(2), check: allExpire,

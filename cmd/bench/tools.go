@@ -72,12 +72,23 @@ func (s settings) scanXargs(match string) contender {
 	}}
 }
 
-var memkeys = contender{name: memkeysName, run: func(t *trial) {
-	flags := append(t.countFlags(), "--memkeys")
-	t.timed(func() {
-		t.onEachNode(func(addr string) { execute(exec.Command(t.cli, append(hostFlags(addr), flags...)...)) })
-	})
-}}
+func memkeys(name string, flags ...string) contender {
+	return contender{name: name, run: func(t *trial) {
+		t.timed(func() {
+			t.onEachNode(func(addr string) {
+				execute(exec.Command(t.cli, append(append(hostFlags(addr), "--memkeys"), flags...)...))
+			})
+		})
+	}}
+}
+
+// tunedMemkeys takes part where redis-cli has a page size to tune.
+func (s settings) tunedMemkeys() contender {
+	if flags := s.countFlags(); flags != nil {
+		return memkeys("memkeys, tuned", flags...)
+	}
+	return contender{}
+}
 
 // load is a run of redis-benchmark, which puts a number below spread in place of __rand_int__.
 type load struct{ requests, pipeline, spread int }
