@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -26,14 +27,16 @@ type source interface {
 type pass struct {
 	*shard
 	rules.Pass
-	db      int
-	source  source
-	pages   chan page
-	unsent  *page
-	drained bool // the source has no more pages
-	missing bool // the server has no such database
-	workers []*worker
-	line    sync.Mutex // see worker.sendReads
+	db       int
+	source   source
+	pages    chan page
+	unsent   *page
+	drained  bool // the source has no more pages
+	missing  bool // the server has no such database
+	workers  []*worker
+	hire     func()      // brings them up to the crew
+	guarding atomic.Bool // many keys have needed WATCH
+	line     sync.Mutex  // see worker.sendReads
 }
 
 func newPass(sh *shard, db int) *pass {
@@ -46,22 +49,16 @@ func newPass(sh *shard, db int) *pass {
 	if size := sh.info.Keyspace[db]; p.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL {
 		sh.ledger.explain("every key already has a TTL, so there was nothing to scan for")
 		p.drained = true
-		close(p.pages)
-		return p
-	}
-	for range p.crew() {
-		p.workers = append(p.workers, newWorker(p))
 	}
 	return p
 }
 
 // crew is how many workers keep the server busy. Two do, unless each spends much of its time waiting.
-func (p *pass) crew() int {
-	guards := !p.plan.Dry && (!p.can.Conditions || p.uses(^rules.FactType) || p.config.Undo != nil)
+func (p *pass) crew(guarding bool) int {
 	switch {
-	case p.backup != nil || guards && p.topology.Cluster:
+	case guarding && (p.backup != nil || p.oneSlot.Load()):
 		return 8
-	case guards || !p.nearby():
+	case guarding || !p.nearby():
 		return 4
 	}
 	return 2
@@ -72,20 +69,24 @@ func (p *pass) run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var group sync.WaitGroup
-	for _, w := range p.workers {
-		group.Go(func() {
-			p.protect(func() {
-				if err := w.run(ctx); err != nil {
-					stop(err)
-				}
-			})
+	do := func(work func(context.Context) error) {
+		p.protect(func() {
+			if err := work(ctx); err != nil {
+				stop(err)
+			}
 		})
 	}
-	p.protect(func() {
-		if err := p.feed(ctx); err != nil {
-			stop(err)
+	for _, w := range p.workers {
+		group.Go(func() { do(w.run) })
+	}
+	p.hire = func() {
+		for len(p.workers) < p.crew(p.guarding.Load()) {
+			w := newWorker(p)
+			p.workers = append(p.workers, w)
+			group.Go(func() { do(w.run) })
 		}
-	})
+	}
+	do(p.feed)
 	group.Wait()
 	return context.Cause(ctx)
 }
@@ -101,6 +102,7 @@ func (p *pass) feed(ctx context.Context) error {
 			p.unsent, p.drained = &next, last
 		}
 		if len(p.unsent.names) > 0 {
+			p.hire()
 			select {
 			case p.pages <- *p.unsent:
 			case <-ctx.Done():

@@ -37,5 +37,8 @@ func (s *strategy) revise(w *worker) {
 	// A quota is for keys that do change, which a blind write does not know.
 	bounded := w.quota.bounded() || slices.ContainsFunc(w.quotas, (*quota).bounded)
 	w.judge.WriteFirst = float64(s.changed) >= worthwhile*float64(s.keys) && !bounded && !w.uses(rules.FactIdle)
+	if 20*s.guarded > s.keys {
+		w.guarding.Store(true)
+	}
 	*s = strategy{watchFirst: 3*s.guarded > s.keys && !s.conflict && !w.solo && !w.oneSlot.Load()}
 }

@@ -89,6 +89,8 @@ func (w *worker) fill(ctx context.Context) error {
 	queue, size := &w.open, w.size.get(w.PageMax)
 	if w.strategy.watchFirst {
 		queue, size = &w.watched, w.guarded.get(w.PageMax)
+	} else if w.oneSlot.Load() && w.guarding.Load() {
+		size = min(size, 128) // they will wait for a transaction each, so more would only take memory
 	}
 	if w.enough.Load() {
 		unbegun := func(it *item) bool { return !it.job.reserved }
