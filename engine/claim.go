@@ -30,15 +30,21 @@ var (
 
 // claims are the keys by which one sidecar tells the others that a due time is its own.
 type claims struct {
-	up       *upstream.Upstream
+	batcher  *upstream.Batcher
+	db       int
 	token    string
 	patience time.Duration
 	leases   []string
 }
 
+// newClaims is for one due time. Call release at the end.
+func newClaims(up *upstream.Upstream, patience time.Duration) *claims {
+	return &claims{batcher: upstream.NewBatcher(up), db: up.DB(), token: newID(), patience: patience}
+}
+
 // take returns nil if the claim is ours.
 func (c *claims) take(ctx context.Context, name string, ttl time.Duration) error {
-	_, err := c.send(ctx, c.patience, "set", name, c.token, "nx", "px", ttl.Milliseconds())
+	_, err := c.send(ctx, c.patience, "set", name, c.token, "nx", "px", upstream.Milliseconds(ttl))
 	full := upstream.Code(err) == "OOM"
 	if !full && !errors.Is(err, redis.Nil) {
 		return err
@@ -73,7 +79,7 @@ func (c *claims) renewUntil(ctx context.Context, done <-chan struct{}) {
 			return
 		case <-time.After(leaseTTL / 3):
 			for _, name := range c.leases {
-				_, _ = c.send(ctx, leaseTTL/3, "pexpire", name, leaseTTL.Milliseconds())
+				_, _ = c.send(ctx, leaseTTL/3, "pexpire", name, upstream.Milliseconds(leaseTTL))
 			}
 		}
 	}
@@ -81,6 +87,7 @@ func (c *claims) renewUntil(ctx context.Context, done <-chan struct{}) {
 
 // release also runs at shutdown, so it gives up at the first fault.
 func (c *claims) release() {
+	defer c.batcher.Close()
 	ctx := context.Background()
 	for _, name := range c.leases {
 		holder, err := c.send(ctx, grace, "get", name)
@@ -93,42 +100,21 @@ func (c *claims) release() {
 	}
 }
 
-// send runs a command that is safe to repeat on the key's owner, through redirects and failovers.
-func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...any) (reply string, err error) {
+// send runs a command that is safe to repeat, through failovers. A nil reply is redis.Nil.
+func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...string) (string, error) {
 	key := claimPrefix + name
-	args = append([]any{verb, key}, args...)
-	find := c.up.Topology
-	for deadline := time.Now().Add(patience); ctx.Err() == nil; find = c.up.Refresh {
-		reply, err = c.try(ctx, find, key, args)
-		again := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
-		if !again || time.Now().After(deadline) {
-			if err != nil {
-				err = fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
-			}
-			return reply, err
+	for deadline := time.Now().Add(patience); ctx.Err() == nil; await(ctx, nil, 100*time.Millisecond) {
+		request := &upstream.Request{DB: c.db, Key: key}
+		replies, err := c.batcher.Do(request.Add(append([]string{verb, key}, args...)...))
+		passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
+		switch {
+		case err == nil && replies[0].Null:
+			return "", redis.Nil
+		case err == nil:
+			return replies[0].Text, nil
+		case !passing || time.Now().After(deadline):
+			return "", fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
 		}
-		await(ctx, nil, 100*time.Millisecond)
 	}
 	return "", ctx.Err()
-}
-
-func (c *claims) try(ctx context.Context, find func(context.Context) (*upstream.Topology, error), key string, args []any) (string, error) {
-	topology, err := find(ctx)
-	if err != nil {
-		return "", err
-	}
-	node := topology.Owner(key)
-	if node == nil {
-		return "", errors.New("no primary serves its slot")
-	}
-	cmd := node.Client(c.up.DB()).Do(ctx, args...)
-	if upstream.Code(cmd.Err()) == "ASK" {
-		text := cmd.Err().Error()
-		pipe := c.up.Node(upstream.Resolve(text[strings.LastIndexByte(text, ' ')+1:], node.Addr)).Client(c.up.DB()).Pipeline()
-		pipe.Do(ctx, "asking")
-		cmd = pipe.Do(ctx, args...)
-		_, _ = pipe.Exec(ctx) // cmd has the error
-	}
-	reply, _ := cmd.Val().(string)
-	return reply, cmd.Err()
 }

@@ -118,7 +118,7 @@ func (set *ruleset) next(after time.Time) (due time.Time, named []rules.Named) {
 
 // runDue runs, as one job, those of the rules that fall to this sidecar.
 func (e *Engine) runDue(set *ruleset, due time.Time, named []rules.Named) {
-	c := &claims{up: e.config.Upstream, token: newID(), patience: e.target.Patience}
+	c := newClaims(e.config.Upstream, e.target.Patience)
 	defer c.release()
 	// The claim on the whole list keeps sidecars from splitting it between them. The claims
 	// on its rules, below, are for sidecars whose files differ, as during a roll-out.

@@ -192,7 +192,9 @@ func TestClaimFollowsAMovingSlot(t *testing.T) {
 	cluster := redistest.StartCluster(t, 2, 0)
 	r := newRig(t, cluster.URL(), Config{})
 	take := func(token, name string) error {
-		c := &claims{up: r.config.Upstream, token: token, patience: 10 * time.Second}
+		c := newClaims(r.config.Upstream, 10*time.Second)
+		defer c.release()
+		c.token = token
 		return c.take(t.Context(), name, time.Minute)
 	}
 	if err := take("a", "{x}before"); err != nil {
