@@ -78,7 +78,8 @@ func rootCommand() *cobra.Command {
 
 Settings come from flags, then REDSWEEP_* variables, then the file. A variable is a setting's name in
 upper case: REDSWEEP_UPSTREAM_PASSWORD, REDSWEEP_UPSTREAM_TLS_CA. The protect patterns of the files and
-of REDSWEEP_PROTECT (separated by commas) all hold together.
+of REDSWEEP_PROTECT (separated by commas) all hold together. REDSWEEP_CONFIG and REDSWEEP_RULES name
+files, as --config and --rules do.
 
 Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configuration, 3 partial.`,
 		Example: `  redsweep exec CLEAN.REPORT                         see what fills the server

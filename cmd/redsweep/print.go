@@ -83,6 +83,10 @@ func printStatus(w io.Writer, status command.Reply) {
 	printHeadline(w, status, dry)
 	printCounts(w, status, dry)
 	printWarnings(w, status)
+	if status.Get("unknown").Int > 0 {
+		fmt.Fprintln(w, "Those under unknown are left alone: an expression asked for something that is not there, "+
+			"such as the ttl of a persistent key, a missing field, or a date or number that is none.")
+	}
 }
 
 func printHeadline(w io.Writer, status command.Reply, dry bool) {
@@ -104,6 +108,9 @@ func printCounts(w io.Writer, status command.Reply, dry bool) {
 	var rows [][]string
 	if len(status.Get("rules").Items) < 2 {
 		rows = append(rows, []string{"command", inline(status.Get("command"))})
+	}
+	if made := status.Get("backup_made").Text; made != "" {
+		rows = append(rows, []string{"backup made", made})
 	}
 	rows = append(rows, counts(status, dry)...)
 	label := "sample"

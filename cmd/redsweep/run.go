@@ -65,7 +65,9 @@ func loadRuleFile(cmd *cobra.Command, args []string) (*config, []*group, error) 
 	}
 	from.force, _ = cmd.Flags().GetStringSlice("force")
 	c, err := from.load()
-	if err != nil {
+	if missing, ok := errors.AsType[*os.PathError](err); ok && len(args) == 0 && missing.Path == from.file {
+		return nil, nil, fmt.Errorf("%w; name the file, as in %s FILE", err, cmd.CommandPath())
+	} else if err != nil {
 		return nil, nil, err
 	}
 	groups, err := c.groups()

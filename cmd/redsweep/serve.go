@@ -51,6 +51,7 @@ func serve(ctx context.Context, from source) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	slog.SetDefault(log) // sweeps and sharded sets log through it
 	c, err := from.load()
 	if err != nil {
 		return err

@@ -58,7 +58,9 @@ func CleanRows(e *engine.Engine) []Row {
 		withGrammar(rules.Undo, Row{
 			Name: "CLEAN.UNDO", Summary: "Put back what a job with BACKUP changed.", Args: id,
 			Help: "Deleted keys that are still absent return with their old deadlines, and old deadlines return where the job's still stand. " +
-				"Nothing is overwritten. It works after a restart, until the backup is older than `backup_keep`.",
+				"Nothing is overwritten. It works after a restart, until the backup is older than `backup_keep`.\n\n" +
+				"If several jobs had the same ID, each undo takes the newest that is left. `backup_made` in the reply says when that job started, so look with DRY first. " +
+				"The field is missing from the reply to a re-send, and while another undo runs.",
 			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY"},
 			Arity:    -2, Access: sweeper, Mode: Blocking, Handler: h.undo,
 		}),

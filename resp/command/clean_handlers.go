@@ -1,9 +1,11 @@
 package command
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -15,7 +17,22 @@ func (h cleaner) sweep(form rules.Form, dry bool) func(*Call) Reply {
 }
 
 func (h cleaner) undo(c *Call) Reply {
-	return h.submit(c, engine.Command{Form: rules.Undo, Undo: c.Args[0], Words: c.Args[1:]})
+	asked := time.Now()
+	backups, _ := h.engine.Backups() // a folder that cannot be read fails the job
+	backups = slices.DeleteFunc(backups, func(b journal.Entry) bool { return b.Header.Job != c.Args[0] })
+	reply := h.submit(c, engine.Command{Form: rules.Undo, Undo: c.Args[0], Words: c.Args[1:]})
+	// An undo takes the newest backup that is left. If ours took over an earlier
+	// job, or another undo ran beside it, that may not be the one seen above.
+	doubtful := slices.ContainsFunc(h.engine.Jobs(), func(s engine.Status) bool {
+		if s.ID == reply.Get("job").Text {
+			return s.Started.Before(asked)
+		}
+		return s.Form == rules.Undo && !s.Dry && (!s.State.Ended() || s.Started.Add(s.Elapsed).After(asked))
+	})
+	if reply.Kind == KindMap && len(backups) > 0 && !doubtful {
+		reply.Fields = append(reply.Fields, Field{"backup_made", timeOrNull(backups[0].Header.Created.UTC())})
+	}
+	return reply
 }
 
 func (h cleaner) submit(c *Call, command engine.Command) Reply {

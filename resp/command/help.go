@@ -129,6 +129,9 @@ func prose(text string) string {
 // unknownCommand never repeats the word, which may be a password typed in the wrong place.
 func (t *Table) unknownCommand(word string) Reply {
 	const elsewhere = "redsweep is not a proxy: send Redis's own commands to the upstream server"
+	if strings.Contains(word, " ") {
+		return Usagef("unknown command; its name has a space in it: send each word as an argument of its own, with no quotes around the whole line")
+	}
 	// Only dotted names are offered, since WAIT is no slip for QUIT.
 	var names []string
 	for _, row := range t.rows {
