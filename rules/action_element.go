@@ -1,7 +1,9 @@
 package rules
 
-// elementStep is the COUNT of one HSCAN, SSCAN or ZSCAN.
-const elementStep = 400
+import "slices"
+
+// compactMost is how many elements a small collection may return at once, whatever the COUNT.
+const compactMost = 128
 
 // elementKind is a collection whose elements are judged one by one.
 type elementKind struct {
@@ -47,11 +49,12 @@ func (a *elementTrim) decide(j *Judge, k *Key) {
 	if cursor == "" {
 		cursor = "0"
 	}
-	page, ok := j.read(min(k.Length, elementStep)*int64(2*len(a.names)), a.scan, k.Name, cursor, "count", itoa(elementStep))
+	page, ok := j.read(min(k.Length, max(compactMost, k.pageSize()))*int64(2*len(a.names)), a.scan, k.Name, cursor, "count", itoa(k.pageSize()))
 	if !ok {
 		return
 	}
-	args, elements := []string{a.remove, k.Name}, page.at(1)
+	args, to := []string{a.remove, k.Name}, page.at(0).Text
+	elements := filterFieldsLast(k, page.at(1), to == "0")
 	k.used = 0
 	for i := 0; i < len(elements.List); i += len(a.names) {
 		j.element = element{elements.List[i].Text, elements.at(i + 1).Text}
@@ -70,12 +73,31 @@ func (a *elementTrim) decide(j *Judge, k *Key) {
 	if len(args) > 2 {
 		k.trim(int64(len(args)-2), n, args...)
 	}
-	switch to := page.at(0).Text; to {
+	switch to {
 	case "0", "":
 	case cursor:
 		k.Skip.Why = "the server kept returning the same cursor for it"
 	default:
 		next := k.again()
-		next.from, next.unknown = to, k.Unjudged
+		next.from, next.unknown, next.page = to, k.Unjudged, k.nextPage(page)
 	}
+}
+
+// filterFieldsLast moves the fields that hget has read to the last page, because every step needs them.
+func filterFieldsLast(k *Key, page Reply, last bool) Reply {
+	for _, read := range k.Reads {
+		if read.Args[0] != "hget" || !read.Done || read.Reply.Missing {
+			continue
+		}
+		var others []Reply
+		for pair := range slices.Chunk(page.List, 2) {
+			if pair[0].Text != read.Args[2] {
+				others = append(others, pair...)
+			}
+		}
+		if page.List = others; last {
+			page.List = append(page.List, Reply{Text: read.Args[2]}, read.Reply)
+		}
+	}
+	return page
 }

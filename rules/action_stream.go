@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// streamStep is smaller than Step, because finding where to cut means reading whole entries.
-const streamStep = 400
-
 type streamID struct{ ms, seq uint64 }
 
 var lastID = streamID{math.MaxUint64, math.MaxUint64}
@@ -87,7 +84,7 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 		return
 	}
 	// Cutting at an id that was read means that entries added meanwhile cannot move the cut past a group.
-	from, want := k.Progress.from, min(n-a.maxLen, streamStep)
+	from, want := k.Progress.from, min(n-a.maxLen, k.pageSize())
 	if from == "" {
 		from = "-"
 	}
@@ -108,8 +105,9 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 		}
 		cut, removed = id.next(), removed+1
 	}
-	if removed == streamStep {
-		k.again().from = cut.String()
+	if removed == k.pageSize() {
+		next := k.again()
+		next.from, next.page = cut.String(), k.nextPage(entries)
 	}
 	if removed > 0 {
 		k.trim(removed, n+1, "xtrim", k.Name, "minid", cut.String())

@@ -24,34 +24,39 @@ func (j *Judge) backup(k *Key) {
 		return
 	}
 	known := j.need(FactDeadline)
-	if e.Op != OpExpire {
+	switch {
+	case e.Op == OpUnlink:
 		j.dump(k)
-	} else if known {
+	case e.Op == OpPersist:
+		j.digest(k)
+	case known:
 		// Undo knows our deadline by its exact value.
 		e.Op, e.When, e.Millis = OpExpireAt, Always, k.Clock+e.Millis
 	}
 }
 
-// dump asks for the key's DUMP if it is small enough, and reports whether it has come.
-func (j *Judge) dump(k *Key) bool {
+// dump asks for the key's DUMP if it is small enough.
+func (j *Judge) dump(k *Key) {
 	var big bool
 	if j.Can.Memory {
 		if !j.need(FactSize) {
-			return false
+			return
 		}
 		big = k.Size > bigBytes
 	} else {
 		n, ok := j.length()
 		if !ok {
-			return false
+			return
 		}
 		big = n > bigBytes || n > bigElements && k.Type != "string"
 	}
 	if big && j.tooBig("BACKUP would dump a key of over 1 MB") {
-		return false
+		return
 	}
 	// Dumping would reset the idle time, which a dry run must not do.
-	return !j.Dry && !j.rule.DryRun && j.need(FactDump)
+	if !j.Dry && !j.rule.DryRun {
+		j.need(FactDump)
+	}
 }
 
 // Save returns the record of the key's edit.
@@ -61,12 +66,24 @@ func (k *Key) Save() Saved {
 		return Saved{Deleted: true, Dump: k.Dump, Before: k.Deadline, After: NoTTL}
 	case OpPersist:
 		// Any SET also leaves no TTL, so only the value can show that the key is still as we left it.
-		return Saved{Dump: digest(k.Dump), Before: k.Deadline, After: NoTTL}
+		return Saved{Dump: k.digest(), Before: k.Deadline, After: NoTTL}
 	}
 	return Saved{Before: k.Deadline, After: k.Edit.Millis}
 }
 
-func digest(dump string) string { return strconv.FormatUint(xxhash.Sum64String(dump), 16) }
+// digest asks for what Key.digest needs, and reports whether it has come.
+func (j *Judge) digest(k *Key) bool {
+	if j.Dry && k.Saved == nil || j.rule.DryRun {
+		return false // reading would reset the idle time
+	}
+	_, ok := j.length()
+	return ok && (k.Type != "string" || k.Length > bigBytes || j.need(FactDump))
+}
+
+// digest leaves out a collection's DUMP, whose order changes even when it is only read.
+func (k *Key) digest() string {
+	return strconv.FormatUint(xxhash.Sum64String(k.Type+itoa(k.Length)+k.Dump), 16)
+}
 
 // undo puts back Key.Saved.
 type undo struct{}
@@ -92,8 +109,8 @@ func (undo) decide(j *Judge, k *Key) {
 		k.Skip.Why = "its old deadline has passed, and an undo never deletes"
 	case saved.Deleted:
 		k.Edit.Op = OpRestore
-	case saved.Dump != "" && !j.need(FactDump):
-	case saved.Dump != "" && saved.Dump != digest(k.Dump):
+	case saved.Dump != "" && !j.digest(k):
+	case saved.Dump != "" && saved.Dump != k.digest():
 		k.Skip = Rewritten
 	case saved.Before == NoTTL:
 		k.Edit = Edit{Op: OpPersist, Rests: FactDeadline}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,8 @@ func (c *compiler) bind(root *ast.Node) {
 		var err error
 		if id, ok := (*node).(*ast.IdentifierNode); ok && !callees[id] {
 			*node, err = c.bindName(id.Value)
+		} else if n, ok := (*node).(*ast.SliceNode); ok {
+			*node = ownCall("slice", n.Node, cmp.Or(n.From, numberNode(0)), cmp.Or(n.To, numberNode(math.MaxInt)))
 		} else if name, args := asCall(*node); name != "" && !slices.Contains(keptBuiltins, name) {
 			args, err = c.bindCall(name, args)
 			*node = ownCall(name, args...)

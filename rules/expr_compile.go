@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"math/bits"
 	"reflect"
 	"regexp"
@@ -37,11 +36,6 @@ type compiler struct {
 	err     error
 }
 
-var (
-	bareDate  = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
-	otherBase = regexp.MustCompile(`^-?0[\dxXoObB]\w*$`)
-)
-
 type visitor func(*ast.Node)
 
 func (v visitor) Visit(node *ast.Node) { v(node) }
@@ -65,14 +59,14 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 	if strings.TrimSpace(*text) == "" || len(*text) > maxExpression {
 		return 0, fmt.Errorf("an expression must have 1 to %d bytes", maxExpression)
 	}
+	if err := checkSpelling(*text); err != nil {
+		return 0, err
+	}
 	tree, err := exprparser.Parse(*text)
 	if err != nil {
 		return 0, exprError(err, *text)
 	}
 	root, source := tree.Node, *text
-	if otherBase.MatchString(source) {
-		return 0, fmt.Errorf("write %s in decimal, with no leading zero", source)
-	}
 	c.fillArgs(&root)
 	ast.Walk(&root, visitor(c.simplify))
 	if c.err != nil {
@@ -173,7 +167,9 @@ func (c *compiler) simplify(node *ast.Node) {
 		if _, byName := n.Property.(*ast.StringNode); byName || n.Optional {
 			c.fail(errors.New(`there are no members; use json(value, "a.b") or hget("field")`))
 		}
-	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.StringNode, *ast.ArrayNode,
+	case *ast.ArrayNode:
+		c.fail(checkList(n))
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.StringNode,
 		*ast.SliceNode, *ast.ConditionalNode, *ast.CallNode, *ast.BuiltinNode:
 	default:
 		c.fail(errors.New("loops, variables, maps and nil are not part of redsweep's expressions"))
@@ -202,36 +198,6 @@ func numberNode(value exprValue) ast.Node {
 		return &ast.IntegerNode{Value: n}
 	}
 	return &ast.FloatNode{Value: value.(float64)}
-}
-
-// checkComparison catches comparisons that are well typed and cannot mean what was intended.
-func checkComparison(n *ast.BinaryNode) error {
-	if n.Operator == ".." || n.Operator == "??" {
-		return fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
-	}
-	if n.Operator == "matches" {
-		_, err := regexIn(n.Right)
-		return err
-	}
-	if !slices.Contains([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, n.Operator) {
-		return nil
-	}
-	for _, pair := range [][2]ast.Node{{n.Left, n.Right}, {n.Right, n.Left}} {
-		others := []ast.Node{pair[1]}
-		if list, ok := pair[1].(*ast.ArrayNode); ok {
-			others = list.Nodes
-		}
-		for _, other := range others {
-			value, isNumber := numberIn(other)
-			if isNumber && pair[0].String() == "ttl" && (toFloat(value) < 0 || toFloat(value) == 0 && (n.Operator == "<" && pair[0] == n.Left || n.Operator == ">" && pair[0] == n.Right)) {
-				return errors.New("ttl is never negative; write persistent for a key with no TTL")
-			}
-			if text, ok := other.(*ast.StringNode); ok && pair[0].String() == "type" && !slices.Contains(types, text.Value) {
-				return Unknown("type", text.Value, types)
-			}
-		}
-	}
-	return nil
 }
 
 func regexIn(node ast.Node) (*regexp.Regexp, error) {
@@ -270,46 +236,4 @@ func (c *compiler) bindCheapestFirst(root ast.Node) ast.Node {
 		root = &ast.BinaryNode{Operator: "&&", Left: root, Right: p.node}
 	}
 	return root
-}
-
-// number is a bound or a count: a constant, or an expression over the key.
-type number struct {
-	value float64
-	expr  *expression // nil for a constant
-	whole bool
-	now   bool
-}
-
-func (n *number) usesNow() bool { return n.now }
-
-// changes reports whether trimming the key can change the number.
-func (n *number) changes() bool { return n.expr != nil && n.expr.names&(FactLength|FactSize) != 0 }
-
-func (n *number) valid(value float64) bool {
-	return !math.IsNaN(value) && !math.IsInf(value, 0) && (!n.whole || value == math.Trunc(value) && math.Abs(value) < 1<<53)
-}
-
-func (p *parser) number(text *string, whole bool) (*number, error) {
-	c, source := &compiler{parser: p}, *text
-	if bareDate.MatchString(source) {
-		return nil, fmt.Errorf(`%s would be read as a subtraction; write date("%[1]s")`, source)
-	}
-	kind, err := c.compile(text)
-	if err != nil {
-		return nil, err
-	}
-	if kind != reflect.Int && kind != reflect.Float64 && kind != reflect.Interface {
-		return nil, fmt.Errorf("%s is not a number", Brief(source))
-	}
-	n := &number{expr: &c.expression, whole: whole, now: c.now}
-	if ast.Find(c.program.Node(), func(node ast.Node) bool { name, _ := asCall(node); return keyed(name) }) != nil {
-		return n, nil
-	}
-	j := &Judge{key: &Key{}}
-	value, ok := j.evaluate(n)
-	if !ok {
-		return nil, fmt.Errorf("%s is not a usable %s", Brief(source), map[bool]string{true: "whole number", false: "number"}[whole])
-	}
-	n.value, n.expr, *text = value, nil, formatScore(value)
-	return n, nil
 }

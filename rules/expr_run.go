@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"regexp"
@@ -93,7 +94,12 @@ var exprFunctions = []expr.Option{
 		j.there(ok && ttl != NoTTL)
 		return float64(ttl) / 1000
 	}),
-	function("idle", func(j *Judge, _ []exprValue) int { return j.steady(FactIdle, j.key.Progress.first.idle, &j.key.Idle) }),
+	function("idle", func(j *Judge, _ []exprValue) int {
+		if j.key.Pretend.Touched && j.key.Progress.Steps == 0 {
+			return 0
+		}
+		return j.steady(FactIdle, j.key.Progress.first.idle, &j.key.Idle)
+	}),
 	function("size", func(j *Judge, _ []exprValue) int { return j.steady(FactSize, j.key.Progress.first.size, &j.key.Size) }),
 	function("length", func(j *Judge, _ []exprValue) int {
 		n := j.steady(FactLength, j.key.Progress.first.length, &j.key.Length)
@@ -145,6 +151,7 @@ var exprFunctions = []expr.Option{
 		}
 		return strings.ReplaceAll(text, old, with)
 	}, new(func(any, string, string, string) string)),
+	function("slice", slice, new(func(any, string, int, int) string)),
 	function("arithmetic", func(j *Judge, args []exprValue) exprValue {
 		value, err := arithmetic(args[0].(string), args[1], args[2])
 		j.there(err == nil)
@@ -152,10 +159,29 @@ var exprFunctions = []expr.Option{
 	}, new(func(any, string, any, any) any)),
 }
 
+// slice is unknown past the end of the text, where expr's own gives what there is.
+func slice(j *Judge, args []exprValue) string {
+	text, from, to := []rune(args[0].(string)), args[1].(int), args[2].(int)
+	if to == math.MaxInt {
+		to = len(text)
+	}
+	if from < 0 {
+		from += len(text)
+	}
+	if to < 0 {
+		to += len(text)
+	}
+	if !j.there(0 <= from && from <= to && to <= len(text)) {
+		return ""
+	}
+	return string(text[from:to])
+}
+
 // jsonPath gives a number as it is written, so that long ids keep every digit.
 func jsonPath(j *Judge, args []exprValue) string {
 	text := args[0].(string)
-	if !j.there(gjson.Valid(text)) {
+	// gjson's own check recurses without a limit, so one deep value would end the process.
+	if !j.there(json.Valid([]byte(text))) {
 		return ""
 	}
 	found := gjson.Get(text, args[1].(string))

@@ -1,5 +1,7 @@
 package rules
 
+import "cmp"
+
 // Fact is a set of things that can be known about a key.
 type Fact uint16
 
@@ -68,6 +70,14 @@ func (r Reply) at(i int) Reply {
 	return r.List[i]
 }
 
+func (r Reply) bytes() int64 {
+	n := int64(len(r.Text))
+	for _, item := range r.List {
+		n += item.bytes()
+	}
+	return n
+}
+
 // field returns a value from a flat list of names and values.
 func (r Reply) field(name string) Reply {
 	for i := 0; i < len(r.List); i += 2 {
@@ -110,6 +120,7 @@ type Progress struct {
 	from        string // a cursor, a score or a stream id
 	start, stop int64  // what is left of a ranked command
 	length      int64  // the length that the last step aimed for
+	page        int64  // how many elements to read next, or 0
 	low, high   float64
 	held        Skip // why part of the key was left
 	unknown     bool // some element could not be judged
@@ -125,6 +136,7 @@ var unbegun Progress
 
 // Pretend is what a dry run would have done to a key so far.
 type Pretend struct {
+	Touched bool // its idle time would have been reset
 	HasTTL  bool
 	TTL     int64
 	Removed int64
@@ -141,18 +153,28 @@ func (k *Key) Forget(keepType bool) {
 	}
 }
 
-// Rehearse notes the edit as done, for a dry run.
-func (k *Key) Rehearse() {
+// Rehearse notes the edit as done, for a dry run. A TTL has begun to run by the time that the next rule reads it.
+func (k *Key) Rehearse(touches bool) {
+	k.Pretend.Touched = touches
 	switch e := &k.Edit; e.Op {
 	case OpExpire:
-		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis
+		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis-1
 	case OpExpireAt:
-		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis-k.Clock
+		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis-k.Clock-1
 	case OpPersist:
 		k.Pretend.HasTTL, k.Pretend.TTL = true, NoTTL
 	case OpTrim:
 		k.Pretend.Removed += e.Elements
 	}
+}
+
+// pageSize is how many elements to read. It starts small, because nothing says how big they are.
+func (k *Key) pageSize() int64 { return cmp.Or(k.Progress.page, 10) }
+
+// nextPage sizes the next page from the last, to hold at most 400 elements and about 256 KB.
+func (k *Key) nextPage(last Reply) int64 {
+	size := k.pageSize()
+	return max(1, min(400, 8*size, size*(256<<10)/max(1, last.bytes())))
 }
 
 // Advance moves a big key on to its next step.

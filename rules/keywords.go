@@ -201,5 +201,8 @@ func compileRegex(text string) (*regexp.Regexp, error) {
 	if text == "" || len(text) > maxPattern {
 		return nil, fmt.Errorf("a regular expression must have 1 to %d bytes", maxPattern)
 	}
+	if err := checkBytes(text); err != nil {
+		return nil, err
+	}
 	return regexp.Compile(text)
 }

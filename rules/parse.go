@@ -91,7 +91,13 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 	var clauses []clause
 	for at := 0; at < len(words); {
 		row := findKeyword(words[at])
-		if row < 0 {
+		switch {
+		case row >= 0:
+		case at > 0 && (words[at-1] == "~" || words[at-1] == "="):
+			return nil, &Error{at, fmt.Errorf("leave out %s: XTRIM is always exact here, and goes in steps", words[at-1])}
+		case strings.ContainsAny(words[at], "*:"):
+			return nil, &Error{at, fmt.Errorf("%s is not a keyword; put MATCH before a pattern, and quotes around it in a shell", Brief(words[at]))}
+		default:
 			return nil, &Error{at, Unknown("keyword", words[at], keywordNames(allowed))}
 		}
 		k := Keywords[row]
@@ -99,7 +105,7 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 		switch {
 		case !allowed(k):
 			return nil, &Error{at, fmt.Errorf("%s does not belong here; the keywords here are %s", k.Name, strings.Join(keywordNames(allowed), ", "))}
-		case len(values) < len(k.Args) || !named && len(values) == 1 && swallowed(values[0]):
+		case len(values) < len(k.Args) || !named && len(values) == 1 && swallowed(k, values[0]):
 			return nil, &Error{at, fmt.Errorf("%s must be followed by %s", k.Name, strings.Join(k.Args, " and "))}
 		case !k.Repeats && slices.ContainsFunc(clauses, func(c clause) bool { return c.row == row }):
 			return nil, &Error{at, fmt.Errorf("%s is given twice", k.Name)}
@@ -112,7 +118,10 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 }
 
 // swallowed spots a safety word in a value's place, as when a script's variable was unset.
-func swallowed(value string) bool { return value == "BACKUP" || strings.EqualFold(value, "DRY") }
+func swallowed(k Keyword, value string) bool {
+	// Keys may well be named backup.
+	return strings.EqualFold(value, "DRY") || value == "BACKUP" || k.Group != Selection && k.Name != "RULE" && strings.EqualFold(value, "BACKUP")
+}
 
 // finish checks what no single clause can.
 func (p *parser) finish() error {

@@ -81,7 +81,10 @@ func (r *Rule) Deletes() bool { return r.action == unlink{} }
 func (r *Rule) Uses(facts Fact) bool { return r.names&facts != 0 }
 
 // Touches reports whether reading for this rule resets a key's idle time.
-func (r *Rule) Touches() bool { return r.Uses(Touching) || r.action.traits().trims != "" }
+func (r *Rule) Touches() bool { return r.Uses(Touching) || r.Trims() }
+
+// Trims reports whether the action works on a collection's elements.
+func (r *Rule) Trims() bool { return r.action.traits().trims != "" }
 
 // Enforcement returns DEFAULT and MAX if the action is ENFORCE.TTL.
 func (r *Rule) Enforcement() (def, most time.Duration, ok bool) {

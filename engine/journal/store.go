@@ -102,7 +102,7 @@ func (s *Store) Open(job string) (*Reader, error) {
 		return nil, err
 	}
 	if len(paths) == 0 {
-		return nil, fmt.Errorf("job %q has %w in %s", job, ErrNotFound, s.dir)
+		return nil, fmt.Errorf("job %q has %w in %s; CLEAN.JOBS lists those that can be undone", job, ErrNotFound, s.dir)
 	}
 	path := paths[max(0, slices.IndexFunc(paths, func(p string) bool { return !isUndone(p) }))]
 	r, err := open(path)

@@ -279,3 +279,15 @@ func TestReport(t *testing.T) {
 	equal(t, "pages with no TTL", status.Groups[1].NoTTL, 0)
 	counts(t, r.run("CLEAN.REPORT PREFIX user: LIMIT 50"), sweep.Counts{Matched: 50})
 }
+
+func TestHDELMayRemoveTheFieldThatItsFilterReads(t *testing.T) {
+	r, c := start(t)
+	build(c, "hash", "h", 3000)
+	counts(t, r.both(`CLEAN.RUN MATCH h WHERE 'hget("e7") == "8"' HDEL true`), sweep.Counts{Matched: 1, Changed: 1, Elements: 3000, Emptied: 1})
+}
+
+func TestDeepJSONIsUnknown(t *testing.T) {
+	r, c := start(t)
+	c.HSet(ctx, "h", "f", strings.Repeat("[", 12<<20))
+	counts(t, r.run(`CLEAN.RUN MATCH h WHERE 'json(hget("f"), "a") != "x"' DEL`), sweep.Counts{Unknown: 1})
+}

@@ -125,3 +125,19 @@ func TestADamagedBackupRestoresWhatIsWhole(t *testing.T) {
 	equal(t, "restored", status.Changed, c.DBSize(ctx).Val())
 	equal(t, "most keys are back", status.Changed > 1500 && status.Changed < 2000, true)
 }
+
+func TestUndoOfPersistSurvivesReads(t *testing.T) {
+	r, c := start(t)
+	redistest.FillWith(t, c, 1030, func(p redis.Pipeliner, i int) { p.HSet(ctx, "h", i, "v") })
+	do(t, c, "EXPIRE h 5000")
+	r.run("CLEAN.RUN MATCH h PERSIST BACKUP")
+	redistest.FillWith(t, c, 1030, func(p redis.Pipeliner, i int) { p.HGet(ctx, "h", fmt.Sprint(i)) })
+	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Changed: 1})
+}
+
+func TestBackupSeesAFewHugeElements(t *testing.T) {
+	r, c := start(t)
+	build(c, "hash", "h", 3000)
+	c.HSet(ctx, "h", "huge", make([]byte, 4<<20))
+	counts(t, r.both("CLEAN.RUN MATCH h DEL BACKUP"), sweep.Counts{Matched: 1, Skipped: 1})
+}

@@ -36,7 +36,7 @@ func (w *worker) commit(ctx context.Context) {
 	for _, it := range w.writes {
 		switch {
 		case w.plan.Dry || w.rule(it).DryRun:
-			it.Rehearse()
+			it.Rehearse(!w.can.NoTouch)
 			w.applied(it, answeredOK)
 		case w.fault != nil:
 			w.requeue(it)
@@ -177,7 +177,8 @@ func (w *worker) encode(writes []*item) {
 
 var conditions = [...][]any{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
 
-// unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must share a rule.
+// unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
+// share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.
 func (w *worker) unlinksWith(a, b *item) bool {
-	return a.at == b.at && b.Edit.Op == rules.OpUnlink && (!w.oneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
+	return a.at == b.at && a.lost == b.lost && b.Edit.Op == rules.OpUnlink && (!w.oneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
 }

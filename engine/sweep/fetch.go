@@ -126,6 +126,10 @@ func (w *worker) ask(it *item, fact rules.Fact, clock **call) {
 		f.call = w.wire.number("object", "refcount", name)
 	case rules.FactSize:
 		f.call = w.wire.number("memory", "usage", name)
+		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
+		if w.plan.Backup && !w.rule(it).Uses(rules.FactSize) {
+			f.call.with("samples", "4000")
+		}
 	case rules.FactDump:
 		f.call = w.wire.word("dump", name)
 	case rules.FactDeadline:

@@ -29,8 +29,8 @@ type visit struct {
 	crowd   int  // the most keys it may share a step with, or 0
 	tries   int
 	// lost means that a repeatable write went unanswered.
-	lost, lostMissing, lostClamped bool
-	before                         rules.Pretend
+	lost, lostMissing, lostClamped, lostStep bool
+	before                                   rules.Pretend
 }
 
 func (it *item) place() place { return place{it.DB, it.Name} }
@@ -116,6 +116,9 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 		// What the unanswered write was to do has now been done, by it or by its repeat.
 		it.MissingTTL, it.ClampedTTL = it.lostMissing, it.lostClamped
 		w.credit(it)
+	}
+	if it.lostStep && verdict != rules.Selected && !it.Gone {
+		verdict, it.Skip = rules.Selected, rules.Skip{Why: "the reply to its first step was lost and the filter no longer selects it, so it may be part-trimmed"}
 	}
 	own, total, counted := &w.tally.rules[it.at], &w.tally.total, &it.counted
 	add := func(yes bool, own, total *int64, counted *bool) {

@@ -94,3 +94,26 @@ func TestSteppedTrimsKeepWhatIsAddedMeanwhile(t *testing.T) {
 	r.run("CLEAN.RUN MATCH zset ZREMRANGEBYRANK 0 -51")
 	equal(t, "the sorted set", length(c, "zset", "zset"), 50)
 }
+
+func TestAGuardedKeysTypeIsReadUnderWatch(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "SET k v")
+	once(proxy, "WATCH", func([]string) redistest.Verdict { do(t, c, "DEL k", "HSET k f v"); return redistest.Pass })
+	r.run("CLEAN.RUN MATCH k TYPE string WHERE persistent DEL")
+	left(t, c, "k")
+}
+
+func TestIdleKeysSurviveOurOwnTouches(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	redistest.FillWith(t, c, 40, func(p redis.Pipeliner, i int) { p.Set(ctx, fmt.Sprint("k", i%2, ":", i), "text", 0) })
+	time.Sleep(4200 * time.Millisecond)
+
+	// A conflict must not cost the keys beside it, whose DUMP may have reset their idle times.
+	once(proxy, "UNLINK", func(args []string) redistest.Verdict { c.Set(ctx, args[1], "fresh", 0); return redistest.Pass })
+	equal(t, "deleted", r.run("CLEAN.RUN PREFIX k0: WHERE 'idle >= 3' DEL BACKUP").Changed, 19)
+
+	r.name("ttl", "ENFORCE.TTL PREFIX k1: DEFAULT 1h")
+	r.name("idle", "CLEAN.RUN PREFIX k1: WHERE 'idle >= 3' DEL")
+	dry := r.run("CLEAN.DRY RULE *")
+	equal(t, "deleted after a TTL rule", r.run("CLEAN.RUN RULE *").Rules[1].Changed, dry.Rules[1].Changed)
+}

@@ -157,3 +157,37 @@ func TestOnlyNamedFactsAreFetched(t *testing.T) {
 	slices.Sort(got)
 	equal(t, "reads", strings.Join(got, ", "), "GETRANGE k:1, PTTL k:1, PTTL k:2")
 }
+
+func TestALostFirstStepIsNotCalledDone(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	build(c, "list", "list", 5500)
+	var trims atomic.Int64
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "LTRIM" {
+			trims.Add(1)
+		} else if args[0] == "EXEC" && trims.CompareAndSwap(1, 2) {
+			return redistest.LoseReply
+		}
+		return redistest.Pass
+	})
+	status := r.run("CLEAN.RUN MATCH list WHERE 'length > 5000' LTRIM 0 99")
+	equal(t, "skipped", status.Skipped, 1)
+	warns(t, status, "part-trimmed")
+}
+
+func TestPagesOfLargeElementsStaySmall(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	for i := range 100 {
+		do(t, c, fmt.Sprint("HSET h f", i, " ", strings.Repeat("x", 50_000)), "XADD s * f "+strings.Repeat("x", 50_000))
+	}
+	var large atomic.Int64
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if (args[0] == "HSCAN" || args[0] == "XRANGE") && len(args[len(args)-1]) > 1 && args[len(args)-1] > "10" {
+			large.Add(1)
+		}
+		return redistest.Pass
+	})
+	equal(t, "fields", r.run("CLEAN.RUN MATCH h HDEL true").Elements, 100)
+	equal(t, "entries", r.run("CLEAN.RUN MATCH s XTRIM OLDER 1ms").Elements > 50, true)
+	equal(t, "pages of over ten", large.Load(), 0)
+}

@@ -154,7 +154,7 @@ func (w *worker) unanswered(it *item) {
 		w.ledger.remark("lost the reply for", "they may have been changed already, and are checked again", it.Name, namesInWarning)
 		it.lost, it.lostMissing, it.lostClamped = true, it.MissingTTL, it.ClampedTTL
 	}
-	it.ReadFirst = true
+	it.ReadFirst, it.lostStep = true, it.lostStep || it.More
 	w.requeue(it)
 }
 

@@ -182,6 +182,12 @@ func (w *worker) batchSize(queue []*item, most int) int {
 // step judges and fetches in turn until every key of the batch is decided, then commits.
 // Each key leaves it finished, parked or back in a queue.
 func (w *worker) step(ctx context.Context) {
+	for _, it := range w.batch {
+		// SCAN's word on the type predates the WATCH. A trim fails by itself on another type.
+		if w.judge.Guarded && w.Type != "" && !w.rule(it).Trims() {
+			it.Forget(false)
+		}
+	}
 	var writeWeight int64
 	for active := w.batch; len(active) > 0; {
 		var readWeight int64
@@ -190,7 +196,6 @@ func (w *worker) step(ctx context.Context) {
 			switch verdict := w.decide(it, &writeWeight); {
 			case verdict != rules.Waiting:
 			case w.solo && !w.judge.Guarded && it.Want&rules.Touching != 0:
-				it.crowd = 1
 				w.guard(it)
 			case w.fits(it, &readWeight, fetchWeight(it)):
 				waiting = append(waiting, it)
@@ -253,7 +258,9 @@ func (w *worker) guard(it *item) {
 		w.putOff(it)
 		return
 	}
-	it.guarded = true
+	if it.guarded = true; w.solo {
+		it.crowd = 1
+	}
 	w.requeue(it)
 }
 
