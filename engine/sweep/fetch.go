@@ -104,8 +104,9 @@ func (w *worker) fetch(ctx context.Context, items []*item) []*item {
 // sendReads gives a nearby server a pass's pages of reads one at a time, so that they alternate with SCAN.
 // Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
 func (w *worker) sendReads(ctx context.Context) {
-	const least, serverReads, framing = 200, 16 << 10, 20
-	if n := len(w.fetches); n >= least && n*(framing+len(w.fetches[0].item.Name)) < serverReads*5/4 && w.nearby() {
+	const least, serverReads, wordBytes = 200, 16 << 10, 10
+	n := len(w.fetches)
+	if n >= least && n*(wordBytes*len(w.fetches[0].call.args)+len(w.fetches[0].item.Name)) < serverReads*5/4 && w.nearby() {
 		w.line.Lock()
 		defer w.line.Unlock()
 	}

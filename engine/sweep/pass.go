@@ -35,6 +35,7 @@ type pass struct {
 	missing  bool // the server has no such database
 	workers  []*worker
 	hire     func()      // brings them up to the crew
+	twoTrips atomic.Bool // steps often read and then write
 	guarding atomic.Bool // many keys have needed WATCH
 	line     sync.Mutex  // see worker.sendReads
 }
@@ -60,6 +61,8 @@ func (p *pass) crew(guarding bool) int {
 		return 8
 	case guarding || !p.nearby():
 		return 4
+	case p.twoTrips.Load():
+		return 3
 	}
 	return 2
 }
