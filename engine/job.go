@@ -130,6 +130,9 @@ func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.
 			return err
 		}
 		defer config.Undo.Close()
+		e.mu.Lock()
+		j.status.BackupMade = config.Undo.Header.Created
+		e.mu.Unlock()
 	}
 	s := e.target.New(plan, config)
 	e.begin(j, s)

@@ -38,6 +38,8 @@ type Status struct {
 	Started time.Time
 	Elapsed time.Duration
 	Err     error // why it failed
+	// BackupMade is, for an undo, when the job that it takes back started.
+	BackupMade time.Time
 	sweep.Status
 }
 

@@ -44,7 +44,9 @@ func TestUndoSaysWhichRunOfAnIDItReached(t *testing.T) {
 	}
 	sh.run("exec --json CLEAN.UNDO tidy DRY", exitDone, `"backup_made":"`+started[0][1])
 	sh.run("exec CLEAN.UNDO tidy", exitDone, "k:new", "backup made "+started[0][1])
-	sh.run("exec CLEAN.UNDO tidy", exitDone, "k:old", "backup made "+started[1][1])
+	sh.run("exec CLEAN.UNDO tidy", exitDone, "undone already")
+	sh.run("exec CLEAN.JOBS", exitDone, "tidy~1")
+	sh.run("exec CLEAN.UNDO tidy~1", exitDone, "k:old", "backup made "+started[1][1])
 }
 
 func TestServeHasOneLogFormat(t *testing.T) {

@@ -37,6 +37,11 @@ func jobPrefix(job string) string {
 	return fmt.Sprintf("%x-", sum[:16])
 }
 
+func runOf(path string) int64 {
+	run, _ := strconv.ParseInt(ownName.FindStringSubmatch(filepath.Base(path))[1], 10, 64)
+	return run
+}
+
 // Store is a folder of backups, which several processes may share.
 type Store struct{ dir string }
 
@@ -73,7 +78,7 @@ func (s *Store) Create(h Header) (*Writer, error) {
 	// Runs are counted, not timed, so their order survives a clock that is set back.
 	var run int64
 	if len(earlier) > 0 {
-		run, _ = strconv.ParseInt(ownName.FindStringSubmatch(filepath.Base(earlier[0]))[1], 10, 64)
+		run = runOf(earlier[0])
 	}
 	w := &Writer{unsettled: map[uint64]struct{}{}}
 	w.idle.L = &w.mu
@@ -94,17 +99,21 @@ func (s *Store) Create(h Header) (*Writer, error) {
 	return w, nil
 }
 
-// Open takes the newest backup of job that is not yet undone, or else its
-// newest, and reads it through to count and check its records.
-func (s *Store) Open(job string) (*Reader, error) {
-	paths, err := s.files(jobPrefix(job), extBackup, extUndone)
+// Open takes a backup by its Entry.Name, and reads it through to count and check its records.
+// An id alone always means its newest run, so that undoing twice cannot reach an older one.
+func (s *Store) Open(name string) (*Reader, error) {
+	paths, err := s.files(jobPrefix(name), extBackup, extUndone)
+	if at := strings.LastIndexByte(name, '~'); at > 0 && len(paths) == 0 {
+		paths, err = s.files(jobPrefix(name[:at]), extBackup, extUndone)
+		paths = slices.DeleteFunc(paths, func(p string) bool { return fmt.Sprint(runOf(p)) != name[at+1:] })
+	}
 	if err != nil {
 		return nil, err
 	}
 	if len(paths) == 0 {
-		return nil, fmt.Errorf("job %q has %w in %s; CLEAN.JOBS lists those that can be undone", job, ErrNotFound, s.dir)
+		return nil, fmt.Errorf("job %q has %w in %s; CLEAN.JOBS lists those that can be undone", name, ErrNotFound, s.dir)
 	}
-	path := paths[max(0, slices.IndexFunc(paths, func(p string) bool { return !isUndone(p) }))]
+	path := paths[0]
 	r, err := open(path)
 	if err != nil {
 		return nil, fmt.Errorf("backup %s: %w", path, err)
@@ -133,6 +142,7 @@ func open(path string) (*Reader, error) {
 
 // Entry describes one backup, which may still be being written.
 type Entry struct {
+	Name     string // the job's id, or id~run where a later job had the same id
 	Header   Header
 	Undone   bool
 	Bytes    int64
@@ -145,11 +155,16 @@ type Entry struct {
 func (s *Store) List() ([]Entry, error) {
 	paths, err := s.files("", extBackup, extUndone)
 	var entries []Entry
+	later := map[string]bool{}
 	for _, path := range paths {
 		e := Entry{Path: path, Undone: isUndone(path)}
-		if e.Err = e.read(); !errors.Is(e.Err, fs.ErrNotExist) {
-			entries = append(entries, e)
+		if e.Err = e.read(); errors.Is(e.Err, fs.ErrNotExist) {
+			continue
 		}
+		if e.Name = e.Header.Job; later[e.Name] {
+			e.Name += fmt.Sprint("~", runOf(path))
+		}
+		later[e.Header.Job], entries = true, append(entries, e)
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int { return b.Header.Created.Compare(a.Header.Created) })
 	return entries, err

@@ -128,11 +128,11 @@ func TestCreateNamesAFolderThatCannotBeMade(t *testing.T) {
 	}
 }
 
-func TestUndoWalksBackThroughAReusedID(t *testing.T) {
+func TestAReusedIDMeansItsNewestRun(t *testing.T) {
 	s := NewStore(t.TempDir())
-	undo := func(key string, undone bool) {
+	undo := func(name, key string, undone bool) {
 		t.Helper()
-		r := mustOpen(t, s, "nightly")
+		r := mustOpen(t, s, name)
 		equal(t, "records", readAll(t, r), deleted(key))
 		equal(t, "Undone", r.Undone, undone)
 		check(t, r.MarkUndone())
@@ -141,11 +141,11 @@ func TestUndoWalksBackThroughAReusedID(t *testing.T) {
 	}
 	backUp(t, s, "nightly", "mon")
 	backUp(t, s, "nightly", "tue")
-	undo("tue", false)
+	undo("nightly", "tue", false)
 	backUp(t, s, "nightly", "wed")
-	undo("wed", false)
-	undo("mon", false)
-	undo("wed", true)
+	undo("nightly", "wed", false)
+	undo("nightly", "wed", true)
+	undo("nightly~1", "mon", false)
 }
 
 func TestAHeldFileIsNeitherOpenedNorPruned(t *testing.T) {

@@ -59,7 +59,7 @@ func CleanRows(e *engine.Engine) []Row {
 			Name: "CLEAN.UNDO", Summary: "Put back what a job with BACKUP changed.", Args: id,
 			Help: "Deleted keys that are still absent return with their old deadlines, and old deadlines return where the job's still stand. " +
 				"Nothing is overwritten. It works after a restart, until the backup is older than `backup_keep`.\n\n" +
-				"If several jobs had the same ID, each undo takes the newest that is left. `backup_made` in the reply says when that job started, so look with DRY first. " +
+				"If several jobs had the same ID, it means the newest that changed something, and CLEAN.JOBS lists the older ones as id~1, id~2 and so on. `backup_made` in the reply says when the job started. " +
 				"The field is missing from the reply to a re-send, and while another undo runs.",
 			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY"},
 			Arity:    -2, Access: sweeper, Mode: Blocking, Handler: h.undo,

@@ -1,11 +1,9 @@
 package command
 
 import (
-	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine"
-	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -17,22 +15,7 @@ func (h cleaner) sweep(form rules.Form, dry bool) func(*Call) Reply {
 }
 
 func (h cleaner) undo(c *Call) Reply {
-	asked := time.Now()
-	backups, _ := h.engine.Backups() // a folder that cannot be read fails the job
-	backups = slices.DeleteFunc(backups, func(b journal.Entry) bool { return b.Header.Job != c.Args[0] })
-	reply := h.submit(c, engine.Command{Form: rules.Undo, Undo: c.Args[0], Words: c.Args[1:]})
-	// An undo takes the newest backup that is left. If ours took over an earlier
-	// job, or another undo ran beside it, that may not be the one seen above.
-	doubtful := slices.ContainsFunc(h.engine.Jobs(), func(s engine.Status) bool {
-		if s.ID == reply.Get("job").Text {
-			return s.Started.Before(asked)
-		}
-		return s.Form == rules.Undo && !s.Dry && (!s.State.Ended() || s.Started.Add(s.Elapsed).After(asked))
-	})
-	if reply.Kind == KindMap && len(backups) > 0 && !doubtful {
-		reply.Fields = append(reply.Fields, Field{"backup_made", timeOrNull(backups[0].Header.Created.UTC())})
-	}
-	return reply
+	return h.submit(c, engine.Command{Form: rules.Undo, Undo: c.Args[0], Words: c.Args[1:]})
 }
 
 func (h cleaner) submit(c *Call, command engine.Command) Reply {
@@ -124,7 +107,7 @@ func (h cleaner) jobs(c *Call) Reply {
 	}
 	unlisted := map[run]bool{}
 	for _, b := range backups {
-		unlisted[run{b.Header.Job, b.Header.Created.UnixMilli()}] = true
+		unlisted[run{b.Name, b.Header.Created.UnixMilli()}] = true
 	}
 	var list []Reply
 	for _, s := range h.engine.Jobs() {
@@ -134,8 +117,8 @@ func (h cleaner) jobs(c *Call) Reply {
 		}
 	}
 	for _, b := range backups {
-		if unlisted[run{b.Header.Job, b.Header.Created.UnixMilli()}] && (owner == "" || owner == b.Header.User) {
-			list = append(list, listedBackup(b.Header))
+		if unlisted[run{b.Name, b.Header.Created.UnixMilli()}] && (owner == "" || owner == b.Header.User) {
+			list = append(list, listedBackup(b.Name, b.Header))
 		}
 	}
 	return Array(list...)

@@ -39,6 +39,9 @@ func jobStatus(s engine.Status) Reply {
 			return Map(append([]Field{{"name", Bulk(r.Name)}, {"dry", Bool(s.Dry || r.Dry)}}, Counts(&r.Counts)...)...)
 		})})
 	}
+	if !s.BackupMade.IsZero() {
+		fields = append(fields, Field{"backup_made", timeOrNull(s.BackupMade.UTC())})
+	}
 	if s.Form == rules.Report {
 		fields = append(fields, Field{"groups", ArrayOf(s.Groups, reportGroup)})
 	}
@@ -80,9 +83,9 @@ func listedJob(s *engine.Status, undo bool) Reply {
 }
 
 // listedBackup stands for a job that only its backup remembers, so its state and counts are unknown.
-func listedBackup(h journal.Header) Reply {
+func listedBackup(name string, h journal.Header) Reply {
 	return Map(
-		Field{"job", Bulk(h.Job)}, Field{"dry", Bool(false)}, Field{"state", Null()}, Field{"command", Bulk(h.Command)},
+		Field{"job", Bulk(name)}, Field{"dry", Bool(false)}, Field{"state", Null()}, Field{"command", Bulk(h.Command)},
 		Field{"user", Bulk(h.User)}, Field{"started", timeOrNull(h.Created.UTC())}, Field{"undo", Bool(true)},
 	)
 }
