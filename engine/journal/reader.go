@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"os"
 )
 
 // Reader holds one backup, against other undos and Prune, until it is closed.
@@ -16,7 +15,7 @@ type Reader struct {
 	Doubtful int64 // those of them whose batch has no outcome
 	Damage   Damage
 
-	file   *os.File
+	file   *heldFile
 	src    io.ReaderAt
 	size   int64
 	states states

@@ -217,8 +217,16 @@ func prune(path string, keep time.Duration) error {
 
 func isUndone(path string) bool { return filepath.Ext(path) == extUndone }
 
+type heldFile struct{ *os.File }
+
+// Close unlocks first, because a child process that is just starting shares the lock until its exec.
+func (f *heldFile) Close() error {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) // Close reports a bad file
+	return f.File.Close()
+}
+
 // hold opens and locks a file. The lock ends with the file or the process.
-func hold(path string, flag int) (*os.File, error) {
+func hold(path string, flag int) (*heldFile, error) {
 	f, err := os.OpenFile(path, flag, 0o600)
 	if err != nil {
 		return nil, err
@@ -234,7 +242,7 @@ func hold(path string, flag int) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return f, nil
+	return &heldFile{f}, nil
 }
 
 // rename durably gives a file another extension, and returns where the file is now.
