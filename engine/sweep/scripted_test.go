@@ -53,6 +53,7 @@ func TestARepeatedKeyIsWrittenOnce(t *testing.T) {
 	pages(proxy, map[string]redistest.Verdict{"0": scanReply("5", "a", "b"), "5": scanReply("0", "b", "c")})
 	counts(t, r.both("CLEAN.RUN MATCH [abc] LTRIM 1 -1"), sweep.Counts{Matched: 3, Changed: 3, Elements: 3})
 	equal(t, "b", length(c, "list", "b"), 2)
+	counts(t, r.run("CLEAN.RUN MATCH [abc] DEL"), sweep.Counts{Matched: 3, Changed: 3})
 }
 
 func TestLostReplies(t *testing.T) {

@@ -61,8 +61,12 @@ func (w *worker) ineffective(it *item) {
 	case e.When != rules.Always:
 		it.ReadFirst = true
 		w.retry(it)
+	case e.Op == rules.OpUnlink:
+		// It was gone already, as when SCAN repeats a key that we have deleted.
+		w.count(it, rules.Rejected)
+		w.nextRule(it, true)
 	default:
-		w.finish(it, e.Op == rules.OpUnlink)
+		w.finish(it, false)
 	}
 }
 
