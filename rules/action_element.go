@@ -56,8 +56,8 @@ func (a *elementTrim) decide(j *Judge, k *Key) {
 	args, to := []string{a.remove, k.Name}, page.at(0).Text
 	elements := filterFieldsLast(k, page.at(1), to == "0")
 	k.used = 0
-	for i := 0; i < len(elements.List); i += len(a.names) {
-		j.element = element{elements.List[i].Text, elements.at(i + 1).Text}
+	for i := 0; i < len(elements.Items); i += len(a.names) {
+		j.element = element{elements.Items[i].Text, elements.at(i + 1).Text}
 		yes, known := j.test(a.test)
 		if k.Want != 0 {
 			return
@@ -86,17 +86,17 @@ func (a *elementTrim) decide(j *Judge, k *Key) {
 // filterFieldsLast moves the fields that hget has read to the last page, because every step needs them.
 func filterFieldsLast(k *Key, page Reply, last bool) Reply {
 	for _, read := range k.Reads {
-		if read.Args[0] != "hget" || !read.Done || read.Reply.Missing {
+		if read.Args[0] != "hget" || !read.Done || read.Reply.Null {
 			continue
 		}
 		var others []Reply
-		for pair := range slices.Chunk(page.List, 2) {
+		for pair := range slices.Chunk(page.Items, 2) {
 			if pair[0].Text != read.Args[2] {
 				others = append(others, pair...)
 			}
 		}
-		if page.List = others; last {
-			page.List = append(page.List, Reply{Text: read.Args[2]}, read.Reply)
+		if page.Items = others; last {
+			page.Items = append(page.Items, Reply{Text: read.Args[2]}, read.Reply)
 		}
 	}
 	return page

@@ -180,7 +180,7 @@ func (a *listRemove) decide(j *Judge, k *Key) {
 		}
 		count = int64(value)
 		found, ok := j.read(n/10, "lpos", k.Name, a.value, "count", itoa(max(count, -count)))
-		if left = int64(len(found.List)); !ok || left == 0 {
+		if left = int64(len(found.Items)); !ok || left == 0 {
 			return
 		}
 	}

@@ -88,7 +88,7 @@ func (*scoreTrim) step(j *Judge, k *Key, from, to string, n int64) {
 		return
 	}
 	next, cut := k.again(), last.at(1)
-	if next.from = from; cut.Missing {
+	if next.from = from; cut.Null {
 		return // it shrank between our reads
 	}
 	through, ok := j.read(1, "zcount", k.Name, from, cut.Text)

@@ -94,7 +94,7 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 	}
 	var cut streamID
 	var removed int64
-	for _, entry := range entries.List {
+	for _, entry := range entries.Items {
 		id, valid := parseStreamID(entry.at(0).Text)
 		if !valid || !id.before(a.minID) {
 			break
@@ -121,7 +121,7 @@ func groupFloor(j *Judge, k *Key) (floor streamID, group string, ok bool) {
 		return floor, "", true
 	}
 	groups, ok := j.read(1, "xinfo", "groups", k.Name)
-	for _, g := range groups.List {
+	for _, g := range groups.Items {
 		name := g.field("name").Text
 		// An id that cannot be read comes out as 0-0, which spares every entry.
 		id, _ := parseStreamID(g.field("last-delivered-id").Text)
@@ -129,7 +129,7 @@ func groupFloor(j *Judge, k *Key) (floor streamID, group string, ok bool) {
 		if g.field("pending").Int > 0 {
 			pending, read := j.read(1, "xpending", k.Name, name, "-", "+", "1")
 			ok = ok && read
-			if oldest, _ := parseStreamID(pending.at(0).at(0).Text); len(pending.List) > 0 && oldest.before(id) {
+			if oldest, _ := parseStreamID(pending.at(0).at(0).Text); len(pending.Items) > 0 && oldest.before(id) {
 				id = oldest
 			}
 		}

@@ -115,7 +115,7 @@ var exprFunctions = []expr.Option{
 	}),
 	function("hget", func(j *Judge, args []exprValue) string {
 		reply, ok := j.read(2, "hget", j.key.Name, args[0].(string))
-		j.there(ok && !reply.Missing)
+		j.there(ok && !reply.Null)
 		return reply.Text
 	}, new(func(any, string) string)),
 	function("element", func(j *Judge, _ []exprValue) string { return j.element.name }),

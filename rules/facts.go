@@ -56,23 +56,23 @@ type Read struct {
 
 // Reply is a server's answer to a Read.
 type Reply struct {
-	Missing bool // nil, or the key is of another type
-	Int     int64
-	Text    string
-	List    []Reply
+	Null  bool // nil, or the key is of another type
+	Int   int64
+	Text  string
+	Items []Reply
 }
 
 // at returns an element of a list, or a missing reply.
 func (r Reply) at(i int) Reply {
-	if i >= len(r.List) {
-		return Reply{Missing: true}
+	if i >= len(r.Items) {
+		return Reply{Null: true}
 	}
-	return r.List[i]
+	return r.Items[i]
 }
 
 func (r Reply) bytes() int64 {
 	n := int64(len(r.Text))
-	for _, item := range r.List {
+	for _, item := range r.Items {
 		n += item.bytes()
 	}
 	return n
@@ -80,12 +80,12 @@ func (r Reply) bytes() int64 {
 
 // field returns a value from a flat list of names and values.
 func (r Reply) field(name string) Reply {
-	for i := 0; i < len(r.List); i += 2 {
-		if r.List[i].Text == name {
+	for i := 0; i < len(r.Items); i += 2 {
+		if r.Items[i].Text == name {
 			return r.at(i + 1)
 		}
 	}
-	return Reply{Missing: true}
+	return Reply{Null: true}
 }
 
 // Got marks a fact as fetched, and whether it was there.

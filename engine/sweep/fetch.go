@@ -176,7 +176,7 @@ func (w *worker) store(f *fetch) error {
 			return err
 		}
 		if f.read != nil {
-			f.read.Done, f.read.Reply = true, rules.Reply{Missing: true}
+			f.read.Done, f.read.Reply = true, rules.Reply{Null: true}
 		} else {
 			it.Gone = it.Gone || gone
 			it.Got(f.fact, false)
@@ -250,7 +250,7 @@ func toReply(value any) rules.Reply {
 		for i := range v {
 			list[i] = toReply(v[i])
 		}
-		return rules.Reply{List: list}
+		return rules.Reply{Items: list}
 	}
-	return rules.Reply{Missing: true}
+	return rules.Reply{Null: true}
 }

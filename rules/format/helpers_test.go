@@ -120,7 +120,7 @@ func edit(t *testing.T, rule Rule, of key) rules.Edit {
 	k.Got(rules.FactType|rules.FactTTL|rules.FactLength, true)
 	var pairs rules.Reply
 	for _, field := range of.fields {
-		pairs.List = append(pairs.List, rules.Reply{Text: field}, rules.Reply{Text: "19990101"})
+		pairs.Items = append(pairs.Items, rules.Reply{Text: field}, rules.Reply{Text: "19990101"})
 	}
 	var judge rules.Judge
 	for range 10 {
@@ -131,7 +131,7 @@ func edit(t *testing.T, rule Rule, of key) rules.Edit {
 			return rules.Edit{}
 		}
 		for i := range k.Reads {
-			k.Reads[i].Done, k.Reads[i].Reply = true, rules.Reply{Int: 1, List: []rules.Reply{{Text: "0"}, pairs}}
+			k.Reads[i].Done, k.Reads[i].Reply = true, rules.Reply{Int: 1, Items: []rules.Reply{{Text: "0"}, pairs}}
 		}
 	}
 	t.Fatalf("%s still wants facts %b", of.name, k.Want)
