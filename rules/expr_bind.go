@@ -24,16 +24,17 @@ var keyFacts = map[string]Fact{
 	"idle": FactIdle, "size": FactSize, "length": FactLength, "value": FactValue,
 }
 
-// keptBuiltins are expr's own functions that stay. None can loop, return nil or grow its input much.
+// keptBuiltins are expr's own functions that stay. None can loop, grow its input much or make up an answer.
 var keptBuiltins = []string{
-	"len", "abs", "ceil", "floor", "round", "log2", "min", "max", "string", "trim", "trimPrefix", "trimSuffix",
-	"upper", "lower", "split", "splitAfter", "indexOf", "lastIndexOf", "hasPrefix", "hasSuffix", "fromBase64",
+	"len", "abs", "ceil", "floor", "round", "min", "max", "trim", "trimPrefix", "trimSuffix",
+	"split", "splitAfter", "hasPrefix", "hasSuffix", "fromBase64",
 }
 
 // arities are the least and most arguments of redsweep's own functions.
 var arities = map[string][2]int{
 	"hget": {1, 1}, "json": {2, 2}, "group": {1, 1}, "capture": {2, 3}, "date": {1, 2},
-	"int": {1, 1}, "float": {1, 1}, "replace": {3, 3},
+	"int": {1, 1}, "float": {1, 1}, "string": {1, 1}, "log2": {1, 1},
+	"upper": {1, 1}, "lower": {1, 1}, "replace": {3, 3}, "indexOf": {2, 2}, "lastIndexOf": {2, 2},
 }
 
 // keyed reports whether a bound function gives a different result for each key.
@@ -64,13 +65,24 @@ func (c *compiler) bind(root *ast.Node) {
 		if id, ok := (*node).(*ast.IdentifierNode); ok && !callees[id] {
 			*node, err = c.bindName(id.Value)
 		} else if n, ok := (*node).(*ast.SliceNode); ok {
-			*node = ownCall("slice", n.Node, cmp.Or(n.From, numberNode(0)), cmp.Or(n.To, numberNode(math.MaxInt)))
+			*node = ownCall("slice", n.Node, position(cmp.Or(n.From, numberNode(0))), position(cmp.Or(n.To, numberNode(math.MaxInt))))
+		} else if n, ok := (*node).(*ast.MemberNode); ok {
+			n.Property = position(n.Property)
 		} else if name, args := asCall(*node); name != "" && !slices.Contains(keptBuiltins, name) {
 			args, err = c.bindCall(name, args)
 			*node = ownCall(name, args...)
 		}
 		c.fail(err)
 	}))
+}
+
+// position lets an index count from the end only if it is written so: len(key) - 8 must not, on a short name.
+func position(index ast.Node) ast.Node {
+	switch index.(type) {
+	case *ast.IntegerNode, *ast.UnaryNode:
+		return index
+	}
+	return ownCall("position", index)
 }
 
 func (c *compiler) bindName(name string) (ast.Node, error) {
@@ -108,7 +120,7 @@ func (c *compiler) bindCall(name string, args []ast.Node) ([]ast.Node, error) {
 		c.names |= FactRead
 	case "json":
 		path, ok := args[1].(*ast.StringNode)
-		if !ok || path.Value == "" {
+		if !ok || slices.Contains(strings.Split(path.Value, "."), "") {
 			return nil, errors.New(`json() needs a literal path such as "a.b"`)
 		}
 		parts := strings.Split(path.Value, ".")
@@ -154,11 +166,4 @@ func groupArgs(args []ast.Node, c *capture, which ast.Node) ([]ast.Node, error) 
 		return nil, fmt.Errorf("%s has no group %s", Brief(c.re.String()), Brief(which.String()))
 	}
 	return append(args, &ast.ConstantNode{Value: c}), nil
-}
-
-// checkArithmetic replaces an operator by a call that fails where expr's own would wrap or give infinity.
-func checkArithmetic(node *ast.Node) {
-	if n, ok := (*node).(*ast.BinaryNode); ok && operators[n.Operator] != nil {
-		*node = ownCall("arithmetic", &ast.StringNode{Value: n.Operator}, n.Left, n.Right)
-	}
 }

@@ -27,8 +27,8 @@ type expression struct {
 	now     bool // it was written with now
 }
 
-// compiler takes one expression from text to program, in four walks of its tree:
-// simplify, bind, the type check, and checked arithmetic.
+// compiler takes one expression from text to program, in four stages:
+// simplify, bind, the type check, and guards on the operators.
 type compiler struct {
 	*parser
 	expression
@@ -67,6 +67,7 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 		return 0, exprError(err, *text)
 	}
 	root, source := tree.Node, *text
+	c.cutChains(&root)
 	c.fillArgs(&root)
 	ast.Walk(&root, visitor(c.simplify))
 	if c.err != nil {
@@ -77,11 +78,11 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	if _, err = build(root); err != nil {
+	if err = checkTypes(root); err != nil {
 		return 0, exprError(err, source)
 	}
 	kind := root.Type().Kind()
-	ast.Walk(&root, visitor(checkArithmetic))
+	ast.Walk(&root, visitor(guardOperator))
 	c.Rule.names |= c.names
 	c.program, err = build(root)
 	return kind, exprError(err, source)
@@ -95,7 +96,7 @@ func build(root ast.Node) (*vm.Program, error) {
 			*node, placed = root, true
 		}
 	})
-	return expr.Compile("nil", slices.Concat(exprFunctions, []expr.Option{expr.Env(&Judge{}), expr.Optimize(false), expr.Patch(place)})...)
+	return expr.Compile("nil", slices.Concat(factFunctions, valueFunctions, []expr.Option{expr.Env(&Judge{}), expr.Optimize(false), expr.Patch(place)})...)
 }
 
 func exprError(err error, source string) error {
@@ -111,6 +112,23 @@ func exprError(err error, source string) error {
 }
 
 func (c *compiler) fail(err error) { c.err = cmp.Or(c.err, err) }
+
+// cutChains refuses a < f(x) < b. expr gives both comparisons the same f(x), which would
+// be rewritten twice, and which doubles the time of every walk each time that it is nested.
+func (c *compiler) cutChains(root *ast.Node) {
+	seen := map[ast.Node]bool{}
+	ast.Walk(root, visitor(func(node *ast.Node) {
+		switch (*node).(type) {
+		case *ast.IdentifierNode, *ast.IntegerNode, *ast.FloatNode:
+			return
+		}
+		if seen[*node] {
+			c.fail(errors.New("only a name may stand between two comparisons; write a < x && x < b"))
+			*node = numberNode(0)
+		}
+		seen[*node] = true
+	}))
+}
 
 // fillArgs puts args into string literals, so that a value is never read as code or as a pattern.
 func (c *compiler) fillArgs(root *ast.Node) {
@@ -167,10 +185,8 @@ func (c *compiler) simplify(node *ast.Node) {
 		if _, byName := n.Property.(*ast.StringNode); byName || n.Optional {
 			c.fail(errors.New(`there are no members; use json(value, "a.b") or hget("field")`))
 		}
-	case *ast.ArrayNode:
-		c.fail(checkList(n))
 	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.StringNode,
-		*ast.SliceNode, *ast.ConditionalNode, *ast.CallNode, *ast.BuiltinNode:
+		*ast.ArrayNode, *ast.SliceNode, *ast.ConditionalNode, *ast.CallNode, *ast.BuiltinNode:
 	default:
 		c.fail(errors.New("loops, variables, maps and nil are not part of redsweep's expressions"))
 	}

@@ -22,7 +22,7 @@ func (n *number) usesNow() bool { return n.now }
 func (n *number) changes() bool { return n.expr != nil && n.expr.names&(FactLength|FactSize) != 0 }
 
 func (n *number) valid(value float64) bool {
-	return !math.IsNaN(value) && !math.IsInf(value, 0) && (!n.whole || value == math.Trunc(value) && math.Abs(value) < 1<<53)
+	return isFinite(value) && (!n.whole || value == math.Trunc(value) && math.Abs(value) < 1<<53)
 }
 
 func (p *parser) number(text *string, whole bool) (*number, error) {
@@ -31,7 +31,7 @@ func (p *parser) number(text *string, whole bool) (*number, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind != reflect.Int && kind != reflect.Float64 && kind != reflect.Interface {
+	if kind != reflect.Int && kind != reflect.Float64 {
 		return nil, fmt.Errorf("%s is not a number", Brief(source))
 	}
 	n := &number{expr: &c.expression, whole: whole, now: c.now}
@@ -40,8 +40,10 @@ func (p *parser) number(text *string, whole bool) (*number, error) {
 	}
 	j := &Judge{key: &Key{}}
 	value, ok := j.evaluate(n)
-	if !ok {
-		return nil, fmt.Errorf("%s is not a usable %s", Brief(source), map[bool]string{true: "whole number", false: "number"}[whole])
+	if !ok && whole {
+		return nil, fmt.Errorf("%s is not a usable whole number", Brief(source))
+	} else if !ok {
+		return nil, fmt.Errorf("%s is not a usable number", Brief(source))
 	}
 	n.value, n.expr, *text = value, nil, formatScore(value)
 	return n, nil

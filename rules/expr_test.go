@@ -1,41 +1,72 @@
 package rules
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
 
 func TestExpressions(t *testing.T) {
 	for where, want := range map[string]Verdict{
-		`group(1) == "20270102" && group("user") == "7"`:    Selected,
-		`date(group(1)) == 1798848000`:                      Selected,
-		`date("02/01/2027", "02/01/2006") == 1798848000`:    Selected,
-		`date("2027-01-02T01:00:00+01:00") == 1798848000`:   Selected,
-		`date("20270230") < now`:                            Undecided,
-		`group(3) != "x"`:                                   Undecided,
-		`capture(key, ":(\\d)$") == "7"`:                    Selected,
-		`capture(key, "(l)(o)", 2) == "o"`:                  Selected,
-		`capture(key, "(z)") != "z"`:                        Undecided,
-		`ttl > day`:                                         Undecided,
-		`!(ttl > day)`:                                      Undecided,
-		`ttl > day || true`:                                 Undecided,
-		`persistent || ttl > day`:                           Selected,
-		`!persistent && ttl > day`:                          Rejected,
-		`json(value, "a.b") == "text"`:                      Selected,
-		`json(value, "list.1") == "true"`:                   Selected,
-		`json(value, "*") != ""`:                            Undecided,
-		`int(json(value, "a.b")) != 5`:                      Undecided,
-		`float(json(value, "nan")) != 5`:                    Undecided,
-		`float(json(value, "list.0")) == 1.5`:               Selected,
-		`int(json(value, "ns")) * 1000 < now`:               Undecided,
-		`int(json(value, "ns")) / 1000000000 < now + 1`:     Selected,
-		`length / (length - 3) > 1`:                         Undecided,
-		`split(key, ":")[9] != "x"`:                         Undecided,
-		`upper(split(key, ":")[-3]) + "!" in ["LOG!", "x"]`: Selected,
-		`replace(key, "log", "x") startsWith "x:"`:          Selected,
-		`key[4:8] == "2027" && key[-1:] == "7"`:             Selected,
-		`key[20:22] != "ab"`:                                Undecided,
-		`1.05 + 1e-05 > 1 && key != "2027-01-02 = 30d"`:     Selected,
+		`group(1) == "20270102" && group("user") == "7"`:         Selected,
+		`date(group(1)) == 1798848000`:                           Selected,
+		`date("02/01/2027", "02/01/2006") == 1798848000`:         Selected,
+		`date("2027-01-02T01:00:00+01:00") == 1798848000`:        Selected,
+		`date("20270230") < now`:                                 Undecided,
+		`group(3) != "x"`:                                        Undecided,
+		`capture(key, ":(\\d)$") == "7"`:                         Selected,
+		`capture(key, "(l)(o)", 2) == "o"`:                       Selected,
+		`capture(key, "(z)") != "z"`:                             Undecided,
+		`ttl > day`:                                              Undecided,
+		`!(ttl > day)`:                                           Undecided,
+		`ttl > day || true`:                                      Undecided,
+		`persistent || ttl > day`:                                Selected,
+		`!persistent && ttl > day`:                               Rejected,
+		`json(value, "a.b") == "text"`:                           Selected,
+		`json(value, "list.1") == "true"`:                        Selected,
+		`json(value, "*") != ""`:                                 Undecided,
+		`int(json(value, "a.b")) != 5`:                           Undecided,
+		`float(json(value, "nan")) != 5`:                         Undecided,
+		`float(json(value, "list.0")) == 1.5`:                    Selected,
+		`int(json(value, "ns")) * 1000 < now`:                    Undecided,
+		`int(json(value, "ns")) / 1000000000 < now + 1`:          Selected,
+		`length / (length - 3) > 1`:                              Undecided,
+		`split(key, ":")[9] != "x"`:                              Undecided,
+		`upper(split(key, ":")[-3]) + "!" in ["LOG!", "x"]`:      Selected,
+		`replace(key, "log", "x") startsWith "x:"`:               Selected,
+		`key[4:8] == "2027" && key[-1:] == "7"`:                  Selected,
+		`key[20:22] != "ab"`:                                     Undecided,
+		`1.05 + 1e-05 > 1 && key != "2027-01-02 = 30d"`:          Selected,
+		`indexOf(key, "#") < 5`:                                  Undecided,
+		`key[:lastIndexOf(key, "#")] != "log"`:                   Undecided,
+		`"é:a"[indexOf("é:a", ":") + 1:] == "a"`:                 Selected,
+		`key[len(key) - 15:] != "x"`:                             Undecided,
+		`key[-len("12"):] == ":7" && key[len(key) - 1:] == "7"`:  Selected,
+		`split(key, ":")[length - 4] != "x"`:                     Undecided,
+		`split(key, ":")[length - 1] == "7"`:                     Selected,
+		`fromBase64("/w==")[:1] == fromBase64("/g==")[:1]`:       Rejected,
+		`lower(fromBase64("/w==")) == lower(fromBase64("/g=="))`: Undecided,
+		`log2(db) < 3`:                                           Undecided,
+		`log2(db - 1) != 3`:                                      Undecided,
+		`log2(length + 1) == 2`:                                  Selected,
+		`length % db != 1`:                                       Undecided,
+		`abs(int("-9223372036854775808")) < 10`:                  Undecided,
+		`string(floor(now / 60)) + string(db) + string(persistent) == "300000000true"`: Selected,
+		`float(json(value, "ns")) == 1800000000000000001`:                              Undecided,
+		`int(json(value, "ns")) + 1 in [1.8e18]`:                                       Undecided,
+		`(int(json(value, "ns")) + 1) / 1 == 1800000000000000000`:                      Undecided,
+		`int(json(value, "ns")) + 1 == 1800000000000000001`:                            Selected,
+		`length in [1.5, 3] && length / 2 == 1.5`:                                      Selected,
+		`key not in [json(value, "a.b"), "x"]`:                                         Selected,
+		`group("user") > "30"`:                                                         Undecided,
+		`group("user") + "" > "30"`:                                                    Undecided,
+		`group(1) < "20270103" && key > "a" && "1e5" < "200"`:                          Selected,
+		`(persistent ? 0 : ttl) + 1 == 1 && max(0, length / 2) == 1.5`:                 Selected,
+		`int(db > 0 ? 1 : (persistent ? 2 : ttl) * 2) == 4`:                            Selected,
+		`json("\"[1]\"", "0") == "1"`:                                                  Undecided,
+		`1 < length <= 3 && -(length * 2) == -6`:                                       Selected,
+		`size * 2 == 4 || -(size + 1) == 2`:                                            Waiting,
+		`2 ** length == 8 && length * 0.5 == 1.5 && -length - 1 == -4`:                 Selected,
 		`size > KB`:                  Waiting,
 		`size > KB && db == 1`:       Rejected,
 		`(length > 2 ? db : 5) == 0`: Selected,
@@ -47,6 +78,34 @@ func TestExpressions(t *testing.T) {
 		}}
 		if got := new(Judge).Decide(r, key); got != want {
 			t.Errorf("%s: got the verdict %d, want %d", where, got, want)
+		}
+	}
+}
+
+func TestExpressionsThatWouldMislead(t *testing.T) {
+	for where, naming := range map[string]string{
+		`(persistent ? "5" : 5) != 5`:           "all text or all numbers",
+		`int(persistent ? "5" : 5) != 5`:        "all text or all numbers",
+		`key not in []`:                         "cannot be empty",
+		`key not in [["a"]]`:                    "cannot use",
+		`split(key, ":") != ["a", "b"]`:         "all text or all numbers",
+		`max(split(key, ":")) != 1`:             "all text or all numbers",
+		`key not in (persistent ? [1] : ["a"])`: "all text or all numbers",
+		`idle > week // 2 && persistent`:        "comment",
+		`date(key) > 2026/12/25`:                "arithmetic",
+		`date(key) > 25-12-2026`:                "arithmetic",
+		`date(key) > 20261225`:                  "Unix time in seconds",
+		`date(key) < (now - day) * 1000`:        "Unix time in seconds",
+		`idle < now - day`:                      "an age",
+		`indexOf(key, "a") == -1`:               "use contains",
+		`ttl in [5, -1]`:                        "persistent",
+		`key not matches "\bkeep\b"`:            "backspace",
+		`json(value, "..0") != ""`:              "literal path",
+		`1 < int(value) < 5`:                    "a < x && x < b",
+		strings.Repeat("0<(", 60) + "true" + strings.Repeat("?1:0)<1", 60): "a < x && x < b",
+	} {
+		if _, err := plan("CLEAN.RUN MATCH a DEL WHERE " + Quote(where)); err == nil || !strings.Contains(err.Error(), naming) {
+			t.Errorf("%s: got %v, want an error naming %q", where, err, naming)
 		}
 	}
 }

@@ -1,9 +1,10 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
+	"math"
 	"regexp"
 	"slices"
 	"unicode/utf8"
@@ -19,9 +20,10 @@ var (
 		form   *regexp.Regexp
 		advice string
 	}{
-		{regexp.MustCompile(`\b\d{4}-\d\d?-\d\d?\b|\b\d\d?/\d\d?/\d{4}\b`), `would be read as arithmetic; write a date as date("2027-01-02")`},
+		{regexp.MustCompile(`\b(19|20)\d\d[-/]\d\d?[-/]\d\d?\b|\b\d\d?[-/]\d\d?[-/](19|20)\d\d\b`), `would be read as arithmetic; write a date as date("2027-01-02")`},
 		{regexp.MustCompile(`(^|[^\w.+-]|[^eE][+-]|^[+-])0[\dxXoObB]\w*`), "must be written in decimal, with no leading zero"},
 		{regexp.MustCompile(`\b\d+(ms|[smhdw]|[kKmMgG][bB]?)\b`), "is not a number; multiply, as in 30*day or 5*MB"},
+		{regexp.MustCompile(`//|/\*`), "would hide the rest as a comment; to divide and round down, write floor(a / b)"},
 		{regexp.MustCompile(`[^=!<>]=[^=]`), "is no comparison; write =="},
 	}
 )
@@ -45,43 +47,50 @@ func checkBytes(text string) error {
 	return nil
 }
 
-// checkList wants one kind of literal, because expr does not type-check a comparison with a mixed list.
-func checkList(list *ast.ArrayNode) error {
-	for _, node := range list.Nodes {
-		_, isNumber := numberIn(node)
-		if _, isText := node.(*ast.StringNode); !isNumber && !isText || reflect.TypeOf(node) != reflect.TypeOf(list.Nodes[0]) {
-			return errors.New("a list must be all literal text, all whole numbers or all fractions")
+// checkComparison catches comparisons that are well typed and cannot mean what was intended.
+func checkComparison(n *ast.BinaryNode) (err error) {
+	switch n.Operator {
+	case "..", "??":
+		err = fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
+	case "matches":
+		_, err = regexIn(n.Right)
+	case "==", "!=", "<", "<=", ">", ">=":
+		err = cmp.Or(checkConstant(n.Left, n.Right, n.Operator == "<"), checkConstant(n.Right, n.Left, n.Operator == ">"))
+	case "in":
+		if list, ok := n.Right.(*ast.ArrayNode); ok {
+			for _, item := range list.Nodes {
+				err = cmp.Or(err, checkConstant(n.Left, item, false))
+			}
 		}
 	}
-	return nil
+	return err
 }
 
-// checkComparison catches comparisons that are well typed and cannot mean what was intended.
-func checkComparison(n *ast.BinaryNode) error {
-	if n.Operator == ".." || n.Operator == "??" {
-		return fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
+// ranges are what some quantities can be. Against a constant outside its range, a test is true of every key or of none.
+var ranges = map[string]struct {
+	least, most float64
+	advice      string
+}{
+	"ttl":         {0, math.MaxFloat64, "ttl is never negative; write persistent for a key with no TTL"},
+	"idle":        {0, 1e9, "idle is an age in seconds, and no point in time; write idle > 30*day"},
+	"date":        {1e8, 1e12, `date() is a Unix time in seconds; compare it with now - 30*day, or with date("2027-01-02")`},
+	"indexOf":     {0, math.MaxFloat64, "indexOf() is never negative, and is unknown if the text is not there; use contains"},
+	"lastIndexOf": {0, math.MaxFloat64, "lastIndexOf() is never negative, and is unknown if the text is not there; use contains"},
+}
+
+// checkConstant judges what a subject is compared with; below means that the subject must be less.
+func checkConstant(subject, other ast.Node, below bool) error {
+	name, _ := asCall(subject)
+	if id, ok := subject.(*ast.IdentifierNode); ok {
+		name = id.Value
 	}
-	if n.Operator == "matches" {
-		_, err := regexIn(n.Right)
-		return err
+	if text, ok := other.(*ast.StringNode); ok && name == "type" && !slices.Contains(types, text.Value) {
+		return Unknown("type", text.Value, types)
 	}
-	if !slices.Contains([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, n.Operator) {
-		return nil
-	}
-	for _, pair := range [][2]ast.Node{{n.Left, n.Right}, {n.Right, n.Left}} {
-		others := []ast.Node{pair[1]}
-		if list, ok := pair[1].(*ast.ArrayNode); ok {
-			others = list.Nodes
-		}
-		for _, other := range others {
-			value, isNumber := numberIn(other)
-			if isNumber && pair[0].String() == "ttl" && (toFloat(value) < 0 || toFloat(value) == 0 && (n.Operator == "<" && pair[0] == n.Left || n.Operator == ">" && pair[0] == n.Right)) {
-				return errors.New("ttl is never negative; write persistent for a key with no TTL")
-			}
-			if text, ok := other.(*ast.StringNode); ok && pair[0].String() == "type" && !slices.Contains(types, text.Value) {
-				return Unknown("type", text.Value, types)
-			}
-		}
+	constant, _ := numberIn(other)
+	value := toFloat(constant)
+	if r, ok := ranges[name]; ok && (value < r.least || below && value == r.least || value > r.most) {
+		return errors.New(r.advice)
 	}
 	return nil
 }

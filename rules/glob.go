@@ -1,7 +1,9 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -67,8 +69,13 @@ func ParseGlob(text string) (*Glob, error) {
 	return g, nil
 }
 
+var foreignClass = regexp.MustCompile(`^(!|\^?(\]|\[:[a-z]+:\]))`)
+
 // class reads what follows a [ and returns its length, the ] included.
 func (p *globPart) class(text string) (int, error) {
+	if foreignClass.MatchString(text) {
+		return 0, errors.New("has [!, [] or [[:, which Redis does not read as a shell does; write [^a] for all but a, [0-9] for a digit, and a \\ before a sign that stands for itself")
+	}
 	i, negated := 0, strings.HasPrefix(text, "^")
 	if negated {
 		i++
@@ -86,14 +93,14 @@ func (p *globPart) class(text string) (int, error) {
 		case i+2 < len(text) && text[i+1] == '-':
 			i += 2
 			if (c < 0x80) != (text[i] < 0x80) {
-				return 0, fmt.Errorf("has a range across byte 0x80, which servers on different processors read differently")
+				return 0, errors.New("has a range across byte 0x80, which servers on different processors read differently")
 			}
 			p.add(min(c, text[i]), max(c, text[i]))
 		default:
 			p.add(c, c)
 		}
 	}
-	return 0, fmt.Errorf(`has a [ that is never closed; write \[ for the character`)
+	return 0, errors.New(`has a [ that is never closed; write \[ for the character`)
 }
 
 // EscapeGlob returns the pattern that matches text alone.

@@ -201,6 +201,9 @@ func compileRegex(text string) (*regexp.Regexp, error) {
 	if text == "" || len(text) > maxPattern {
 		return nil, fmt.Errorf("a regular expression must have 1 to %d bytes", maxPattern)
 	}
+	if strings.Contains(text, "\b") {
+		return nil, errors.New(`between double quotes \b is a backspace; write \\b for the edge of a word`)
+	}
 	if err := checkBytes(text); err != nil {
 		return nil, err
 	}

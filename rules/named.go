@@ -3,6 +3,7 @@ package rules
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -43,6 +44,9 @@ func (n Named) specimen(env Env) (*Rule, error) {
 	return n.rule(env)
 }
 
+// argMark finds <name>, and what comes before it if it names a group of a regular expression.
+var argMark = regexp.MustCompile(`(\(\?P?)?<([\w-]+)>`)
+
 func (n Named) rule(env Env) (*Rule, error) {
 	p, err := parse(n.Form, n.Words, env, true)
 	if err != nil {
@@ -52,6 +56,14 @@ func (n Named) rule(env Env) (*Rule, error) {
 		// An arg that narrows nothing would make "erase one user" erase them all.
 		if !p.filled[name] {
 			return nil, &Error{-1, fmt.Errorf("the arg %s is never used; write <%s> where its value goes", Brief(name), name)}
+		}
+	}
+	for at, word := range n.Words {
+		// A misspelt arg would stay as text, and an EXCEPT that has it would spare nothing.
+		for _, mark := range argMark.FindAllStringSubmatch(word, -1) {
+			if name := mark[2]; mark[1] == "" && !slices.Contains(n.Args, name) && Nearest(name, n.Args) != "" {
+				return nil, &Error{at, Unknown("arg", name, n.Args)}
+			}
 		}
 	}
 	p.Name, p.DryRun, p.PageMax = n.Name, n.DryRun, n.PageMax

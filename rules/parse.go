@@ -117,10 +117,15 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 	return clauses, nil
 }
 
-// swallowed spots a safety word in a value's place, as when a script's variable was unset.
+// swallowed spots a keyword that stands alone in a value's place, as when a script's variable was unset.
 func swallowed(k Keyword, value string) bool {
-	// Keys may well be named backup.
-	return strings.EqualFold(value, "DRY") || value == "BACKUP" || k.Group != Selection && k.Name != "RULE" && strings.EqualFold(value, "BACKUP")
+	row := findKeyword(value)
+	if row < 0 || len(Keywords[row].Args) > 0 || Keywords[row].Group == Action {
+		return false
+	}
+	// Keys and rules may well be named backup or async.
+	takesName := k.Group == Selection || k.Name == "RULE"
+	return !takesName || value == Keywords[row].Name || Keywords[row].Name == "DRY"
 }
 
 // finish checks what no single clause can.

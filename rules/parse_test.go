@@ -77,6 +77,10 @@ var refusals = map[string]string{
 	"CLEAN.RUN MATCH * REGEX '' DEL":                       "regular expression",
 	"CLEAN.RUN MATCH * WHERE ' ' DEL":                      "an expression",
 	"CLEAN.RUN MATCH '' DEL":                               "empty",
+	"CLEAN.RUN MATCH a:[!k]* DEL":                          "write [^a]",
+	"CLEAN.RUN MATCH a* EXCEPT a[[:digit:]] DEL":           "[0-9]",
+	"CLEAN.RUN MATCH a* EXCEPT a[]b] DEL":                  "as a shell does",
+	"CLEAN.RUN MATCH a* DEL EXCEPT ASYNC":                  "followed by glob",
 	"CLEAN.RUN MATCH a[bc DEL":                             "never closed",
 	"CLEAN.RUN MATCH a DEL FORCE QUEUE":                    "did you mean QUEUES",
 	"CLEAN.RUN MATCH a DEL TYPE hashes":                    "did you mean hash",
@@ -99,7 +103,7 @@ var refusals = map[string]string{
 	`CLEAN.RUN MATCH a DEL WHERE 'key = "a"'`:              "write ==",
 	`CLEAN.RUN MATCH a DEL WHERE 'key != "\xff"'`:          "not bytes",
 	`CLEAN.RUN MATCH a DEL REGEX '[^\xff]'`:                "not bytes",
-	`CLEAN.RUN MATCH a DEL WHERE 'key not in [1, "2"]'`:    "a list must",
+	`CLEAN.RUN MATCH a DEL WHERE 'key not in [1, "2"]'`:    "all text or all numbers",
 	"CLEAN.RUN MATCH a XTRIM MAXLEN ~ 5":                   "leave out ~",
 	"CLEAN.RUN MATCH a XTRIM MINID x":                      "stream id",
 	"CLEAN.RUN MATCH a EXPIRE 0":                           "from 1ms",
@@ -126,7 +130,7 @@ var refusals = map[string]string{
 	`CLEAN.RUN MATCH a DEL WHERE 'fromJSON(value)==1'`:     "unknown function",
 	`CLEAN.RUN MATCH a DEL WHERE '$env == 1'`:              "unknown name",
 	`CLEAN.RUN MATCH a DEL WHERE 'score > 1'`:              "not known here",
-	`CLEAN.RUN MATCH a DEL WHERE 'date(key,"01-02")>1'`:    "year",
+	`CLEAN.RUN MATCH a DEL WHERE 'date(key,"01-02")>now'`:  "year",
 }
 
 func TestRefusals(t *testing.T) {
@@ -195,9 +199,9 @@ func TestChoosingNamedRules(t *testing.T) {
 			t.Errorf("%s: got %v", line, err)
 		}
 	}
-	for _, words := range [][]string{{"PREFIX", "u:", "DEL"}, {"PREFIX", "u:<ID>", "DEL"}} {
+	for _, words := range [][]string{{"PREFIX", "u:", "DEL"}, {"PREFIX", "u:<ID>", "DEL"}, {"PREFIX", "u:<id>:", "EXCEPT", "u:<ID>:bill", "DEL"}} {
 		if err := (Named{Form: Clean, Words: words, Args: []string{"id"}}).Check(testEnv); err == nil {
-			t.Errorf("%q never uses its arg, and was accepted", words)
+			t.Errorf("%q leaves out or misspells its arg, and was accepted", words)
 		}
 	}
 }
