@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
@@ -44,19 +42,19 @@ func newClaims(up *upstream.Upstream, patience time.Duration) *claims {
 
 // take returns nil if the claim is ours.
 func (c *claims) take(ctx context.Context, name string, ttl time.Duration) error {
-	_, err := c.send(ctx, c.patience, "set", name, c.token, "nx", "px", upstream.Milliseconds(ttl))
+	set, err := c.send(ctx, c.patience, "set", name, c.token, "nx", "px", upstream.Milliseconds(ttl))
 	full := upstream.Code(err) == "OOM"
-	if !full && !errors.Is(err, redis.Nil) {
+	if !full && !set.Null {
 		return err
 	}
 	// The holder may be ourselves, through a SET whose reply was lost.
 	holder, err := c.send(ctx, c.patience, "get", name)
 	switch {
-	case holder == c.token:
+	case holder.Text == c.token:
 		return nil
-	case err != nil && full:
+	case holder.Text == "" && full:
 		return errFull
-	case err != nil && !errors.Is(err, redis.Nil):
+	case err != nil:
 		return err
 	}
 	return errTaken
@@ -91,7 +89,7 @@ func (c *claims) release() {
 	ctx := context.Background()
 	for _, name := range c.leases {
 		holder, err := c.send(ctx, grace, "get", name)
-		if holder == c.token {
+		if holder.Text == c.token {
 			_, err = c.send(ctx, grace, "unlink", name)
 		}
 		if upstream.Broken(err) {
@@ -100,21 +98,19 @@ func (c *claims) release() {
 	}
 }
 
-// send runs a command that is safe to repeat, through failovers. A nil reply is redis.Nil.
-func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...string) (string, error) {
+// send runs a command that is safe to repeat, through failovers.
+func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...string) (upstream.Value, error) {
 	key := claimPrefix + name
 	for deadline := time.Now().Add(patience); ctx.Err() == nil; await(ctx, nil, 100*time.Millisecond) {
 		request := &upstream.Request{DB: c.db, Key: key}
 		replies, err := c.batcher.Do(request.Add(append([]string{verb, key}, args...)...))
 		passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
 		switch {
-		case err == nil && replies[0].Null:
-			return "", redis.Nil
 		case err == nil:
-			return replies[0].Text, nil
+			return replies[0], nil
 		case !passing || time.Now().After(deadline):
-			return "", fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
+			return upstream.Value{}, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
 		}
 	}
-	return "", ctx.Err()
+	return upstream.Value{}, ctx.Err()
 }

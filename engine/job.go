@@ -85,7 +85,7 @@ func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
 		begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	if plan.Form == rules.Undo {
-		j.status.Command = strings.Replace(j.status.Command, "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.Undo), 1)
+		j.status.Command = strings.Replace(j.status.Command, "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.command.Undo), 1)
 	}
 	j.once = j.unsafe || !plan.Dry && (plan.Limit > 0 || slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return r.Limit > 0 }))
 	for _, r := range plan.Rules {
@@ -106,7 +106,7 @@ func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
 		defer cancel(nil)
 		log.Info("job started")
 		e.config.Observer.JobStarted()
-		e.finish(j, log, e.run(ctx, j, log, plan, o.Undo))
+		e.finish(j, log, e.run(ctx, j, log, plan, o.command.Undo))
 	})
 	return j, nil
 }
@@ -209,16 +209,17 @@ func (j *job) snapshot() Status {
 
 // hold sets or lifts one reason to stand still. Each stands on its own, so a pause outlasts a takeover.
 func (j *job) hold(reason string, on bool) {
-	if j.holds[reason] == on {
-		return
-	}
-	tell := (*sweep.Sweep).Hold
-	if j.holds[reason] = true; !on {
+	switch {
+	case on && !j.holds[reason]:
+		j.holds[reason] = true
+		if j.sweep != nil {
+			j.sweep.Hold(reason)
+		}
+	case !on && j.holds[reason]:
 		delete(j.holds, reason)
-		tell = (*sweep.Sweep).Release
-	}
-	if j.sweep != nil {
-		tell(j.sweep, reason)
+		if j.sweep != nil {
+			j.sweep.Release(reason)
+		}
 	}
 }
 

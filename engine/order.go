@@ -31,11 +31,11 @@ type Command struct {
 type Order struct {
 	*rules.Request
 	Sender
-	Undo string
 
-	site  rules.Site
-	env   rules.Env
-	print fingerprint
+	command Command
+	site    rules.Site
+	env     rules.Env
+	print   fingerprint
 }
 
 // fingerprint is equal for the same command from the same user and database.
@@ -53,7 +53,7 @@ func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
 
 func (e *Engine) parse(set Ruleset, from Sender, c Command) (*Order, error) {
 	o := &Order{
-		Sender: from, Undo: c.Undo, env: rules.Env{Now: time.Now(), Location: set.Location},
+		Sender: from, command: c, env: rules.Env{Now: time.Now(), Location: set.Location},
 		site: rules.Site{Named: set.Named, Protect: set.Protect, DB: e.config.Upstream.DB()},
 	}
 	if from.Selected {
@@ -68,6 +68,24 @@ func (e *Engine) parse(set Ruleset, from Sender, c Command) (*Order, error) {
 	o.Dry = o.Dry || c.Dry
 	o.print = sha256.Sum256(fmt.Appendf(nil, "%q %d %d %t %q %q", from.User, o.site.SessionDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
 	return o, nil
+}
+
+func (o *Order) plan() (*rules.Plan, error) {
+	plan, err := o.Plan(o.site, o.env)
+	if err != nil {
+		return nil, UsageError{err}
+	}
+	return plan, nil
+}
+
+// prepare parses and plans a command in one go.
+func (e *Engine) prepare(set Ruleset, from Sender, c Command) (*Order, *rules.Plan, error) {
+	o, err := e.parse(set, from, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := o.plan()
+	return o, plan, err
 }
 
 // clauses reduces words that parse to what they ask for, whatever their case and order.

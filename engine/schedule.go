@@ -1,62 +1,18 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/robfig/cron/v3"
 
 	"github.com/redsweep/redsweep/rules"
 )
 
 // Scheduler is the user of scheduled jobs.
 const Scheduler = "(schedule)"
-
-// Schedule gives the first due time after another time.
-type Schedule = cron.Schedule
-
-// every counts from the Unix epoch, so that sidecars agree whenever they started.
-type every time.Duration
-
-func (d every) Next(after time.Time) time.Time {
-	step := time.Duration(d).Milliseconds()
-	return time.UnixMilli((after.UnixMilli()/step + 1) * step)
-}
-
-// ParseSchedule reads five cron fields or a word such as @daily, in loc (nil is UTC), or "@every duration".
-func ParseSchedule(text string, loc *time.Location) (Schedule, error) {
-	bad := func(err error) (Schedule, error) {
-		return nil, fmt.Errorf(`schedule %s: %w; write five cron fields such as "0 3 * * *", or "@every 10m"`, rules.Brief(text), err)
-	}
-	line := strings.TrimSpace(text)
-	if period, ok := strings.CutPrefix(line, "@every"); ok {
-		d, err := rules.ParseDuration(strings.TrimSpace(period))
-		if err != nil {
-			return bad(err)
-		}
-		if d < time.Second {
-			return bad(errors.New("the shortest period is 1s"))
-		}
-		return every(d), nil
-	}
-	if strings.Contains(line, "=") {
-		return bad(errors.New("the time zone comes from the timezone setting"))
-	}
-	schedule, err := cron.ParseStandard(line)
-	if err != nil {
-		return bad(err)
-	}
-	schedule.(*cron.SpecSchedule).Location = cmp.Or(loc, time.UTC)
-	if schedule.Next(time.Now()).IsZero() {
-		return bad(errors.New("that date never comes"))
-	}
-	return schedule, nil
-}
 
 // StartSchedules runs rules at their due times, and removes old backups every hour, until Close.
 // Call it once.
@@ -191,12 +147,7 @@ func claimName(n rules.Named) string {
 }
 
 func (e *Engine) planAll(set Ruleset) (*Order, *rules.Plan, error) {
-	o, err := e.parse(set, Sender{User: Scheduler}, Command{Form: rules.Clean, Words: []string{"RULE", "*"}})
-	if err != nil {
-		return nil, nil, err
-	}
-	plan, err := o.Plan(o.site, o.env)
-	return o, plan, err
+	return e.prepare(set, Sender{User: Scheduler}, Command{Form: rules.Clean, Words: []string{"RULE", "*"}})
 }
 
 func (e *Engine) startScheduled(set Ruleset) (*job, error) {

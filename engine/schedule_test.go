@@ -39,6 +39,39 @@ func TestParseSchedule(t *testing.T) {
 	}
 }
 
+func TestScheduleWhenTheClocksChange(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		zone, day, text string
+		times           int
+	}{
+		{"Europe/Berlin", "2027-03-28", "30 2 * * *", 1},
+		{"Europe/Berlin", "2027-10-31", "30 2 * * *", 1},
+		{"America/New_York", "2027-03-14", "30 2 * * *", 1},
+		{"America/New_York", "2027-11-07", "30 1 * * *", 1},
+		{"Australia/Lord_Howe", "2027-10-03", "0 3 * * *", 1},
+		{"Europe/Berlin", "2027-03-28", "@hourly", 23},
+		{"Europe/Berlin", "2027-10-31", "*/30 * * * *", 50},
+	} {
+		loc, errZone := time.LoadLocation(c.zone)
+		s, errText := ParseSchedule(c.text, loc)
+		if err := errors.Join(errZone, errText); err != nil {
+			t.Fatal(err)
+		}
+		// The scheduler asks again at any moment, not only at due times.
+		day, _ := time.ParseInLocation(time.DateOnly, c.day, loc)
+		times := 0
+		for now := day; now.Before(day.AddDate(0, 0, 1)); now = now.Add(time.Minute) {
+			if s.Next(now.Add(-time.Second)).Equal(now) {
+				times++
+			}
+		}
+		if times != c.times {
+			t.Errorf("%+v came due %d times", c, times)
+		}
+	}
+}
+
 const yearly = "@yearly"
 
 // fire has the rigs meet one due time at once, and waits for their jobs.

@@ -44,9 +44,9 @@ func (t *ticket) passesTo(arrived time.Time) bool {
 // A job that fails is no error here: see Status.Failure.
 func (e *Engine) Submit(client context.Context, o *Order) (Status, error) {
 	arrived := time.Now()
-	plan, err := o.Plan(o.site, o.env)
+	plan, err := o.plan()
 	if err != nil {
-		return Status{}, UsageError{err}
+		return Status{}, err
 	}
 	find := e.byTicket
 	if o.ID != "" {
@@ -99,7 +99,8 @@ func (e *Engine) byID(_ context.Context, o *Order, plan *rules.Plan) (j *job, no
 // byTicket lets go of e.mu while the sender waits its turn. Until then it has no job and no ticket,
 // so it can leave and come back with no trace.
 func (e *Engine) byTicket(client context.Context, o *Order, plan *rules.Plan) (j *job, note string, err error) {
-	for arrived := time.Now(); o.Async || client.Err() == nil; {
+	var waited bool
+	for arrived := time.Now(); o.Async || client.Err() == nil; waited = true {
 		var wait time.Duration
 		for _, t := range slices.Clone(e.tickets[o.print]) {
 			switch {
@@ -119,6 +120,12 @@ func (e *Engine) byTicket(client context.Context, o *Order, plan *rules.Plan) (j
 			}
 		}
 		if wait <= 0 || e.ctx.Err() != nil || client.Err() != nil && o.Async {
+			if waited {
+				// A job goes by the time and the settings of its start, which may be hours after the command came.
+				if o, plan, err = e.prepare(e.ruleset().Ruleset, o.Sender, o.command); err != nil {
+					return nil, "", err
+				}
+			}
 			j, err = e.start(o, plan)
 			return j, "", err
 		}

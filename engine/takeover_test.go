@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/redistest"
+	"github.com/redsweep/redsweep/rules"
 )
 
 const (
@@ -84,6 +85,22 @@ func TestSecondSenderGetsOnePassThoughItResends(t *testing.T) {
 		t.Fatalf("jobs: %+v", r.Jobs())
 	}
 	wantPasses(t, server.Client, 2)
+}
+
+func TestSenderThatWaitedGetsTheSettingsOfItsStart(t *testing.T) {
+	protect, _ := rules.ParseGlob("l:b")
+	r, _ := listRig(t, Config{Load: func() (Ruleset, error) { return Ruleset{Protect: rules.Globs{protect}}, nil }})
+	first := r.send(slowTrim)
+	job := r.until(Running)
+	second := r.send(slowTrim)
+	time.Sleep(settleTime)
+	if err := r.Reload(); err != nil {
+		t.Fatal(err)
+	}
+	job.Resume(fullRate, 0)
+	wantDone(t, <-first.done, lists)
+	r.until(Running).Resume(fullRate, 0)
+	wantDone(t, <-second.done, lists-1)
 }
 
 func TestEarlierSenderOfARepeatableSweepGetsAFreshPass(t *testing.T) {
