@@ -18,7 +18,7 @@ type Reader struct {
 	file   *heldFile
 	src    io.ReaderAt
 	size   int64
-	states states
+	states []state // by batch number
 }
 
 type state byte
@@ -30,23 +30,6 @@ const (
 	dropped // aborted, or its records are unreadable
 )
 
-// states keeps two bits for each batch.
-type states []byte
-
-func (s states) get(id uint64) state {
-	if id/4 >= uint64(len(s)) {
-		return unseen
-	}
-	return state(s[id/4] >> (id % 4 * 2) & 3)
-}
-
-func (s *states) set(id uint64, to state) {
-	for id/4 >= uint64(len(*s)) {
-		*s = append(*s, 0)
-	}
-	(*s)[id/4] ^= byte(s.get(id)^to) << (id % 4 * 2)
-}
-
 // survey reads a whole file to learn each batch's outcome, which comes after its records.
 func survey(src io.ReaderAt, size int64) (*Reader, error) {
 	s, header, err := newScanner(src, size)
@@ -56,20 +39,23 @@ func survey(src io.ReaderAt, size int64) (*Reader, error) {
 	r := &Reader{Header: header, src: src, size: size}
 	for f, ok := s.next(); ok; f, ok = s.next() {
 		id, n := f.batch.id, int64(f.batch.count)
-		switch was := r.states.get(id); {
+		for id >= uint64(len(r.states)) {
+			r.states = append(r.states, unseen)
+		}
+		switch was := r.states[id]; {
 		case f.kind == kindIntent && was == unseen:
-			r.states.set(id, inDoubt)
+			r.states[id] = inDoubt
 			r.Total += n
 			r.Doubtful += n
 		case f.kind == kindApplied && was == inDoubt:
-			r.states.set(id, wasApplied)
+			r.states[id] = wasApplied
 			r.Doubtful -= n
 		case f.kind == kindAborted && was == inDoubt:
-			r.states.set(id, dropped)
+			r.states[id] = dropped
 			r.Total -= n
 			r.Doubtful -= n
 		case f.kind == kindApplied && was == unseen:
-			r.states.set(id, dropped)
+			r.states[id] = dropped
 			s.damage.Lost += n
 		}
 	}
@@ -94,7 +80,7 @@ func (r *Reader) stream(yield func([]Record, error) bool) error {
 	}
 	left := r.Total
 	for f, ok := s.next(); ok; f, ok = s.next() {
-		if st := r.states.get(f.batch.id); f.kind != kindIntent || st != inDoubt && st != wasApplied {
+		if f.kind != kindIntent || !r.restores(f.batch.id) {
 			continue
 		}
 		records := make([]Record, f.batch.count)
@@ -108,6 +94,10 @@ func (r *Reader) stream(yield func([]Record, error) bool) error {
 		return errors.New("the file changed while it was open; undo again")
 	}
 	return s.err
+}
+
+func (r *Reader) restores(id uint64) bool {
+	return id < uint64(len(r.states)) && (r.states[id] == inDoubt || r.states[id] == wasApplied)
 }
 
 // MarkUndone records that the backup has been put back. It renames the file,

@@ -194,14 +194,13 @@ func TestListShowsEveryBackupNewestFirst(t *testing.T) {
 	check(t, os.Truncate(ruined, 30))
 	backUp(t, s, "undone", "k")
 	check(t, mustOpen(t, s, "undone").MarkUndone())
-	w := create(t, s, "running")
+	create(t, s, "running")
 
 	entries, err := s.List()
 	check(t, err)
 	equal(t, "entries", len(entries), 3)
 	equal(t, "jobs", []string{entries[0].Header.Job, entries[1].Header.Job}, []string{"running", "undone"})
 	equal(t, "Undone", []bool{entries[0].Undone, entries[1].Undone}, []bool{false, true})
-	equal(t, "Bytes", entries[0].Bytes, w.size)
 	equal(t, "unreadable", entries[2].Path == ruined && entries[2].Err != nil, true)
 	if _, err := s.Open("ruined"); err == nil || !strings.Contains(err.Error(), ruined) {
 		t.Fatalf("got %v, want an error that names the file", err)

@@ -1,0 +1,72 @@
+package journal
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// heldFile is a file under an exclusive flock.
+type heldFile struct{ *os.File }
+
+// Close unlocks first, because a child process that is just starting shares the lock until its exec.
+func (f *heldFile) Close() error {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) // Close reports a bad file
+	return f.File.Close()
+}
+
+// hold opens and locks a file. The lock ends with the file or the process.
+func hold(path string, flag int) (*heldFile, error) {
+	f, err := os.OpenFile(path, flag, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	switch err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
+	case errors.Is(err, syscall.EWOULDBLOCK):
+		err = ErrBusy
+	case err != nil:
+		err = &fs.PathError{Op: "lock", Path: path, Err: err}
+	default:
+		_, err = os.Stat(path) // the last holder may have renamed or removed it
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return &heldFile{f}, nil
+}
+
+// rename durably gives a file another extension, and returns where the file is now.
+func rename(path, ext string) (string, error) {
+	to := strings.TrimSuffix(path, filepath.Ext(path)) + ext
+	if err := os.Rename(path, to); err != nil {
+		return path, err
+	}
+	return to, syncDir(filepath.Dir(to))
+}
+
+// makeDir is MkdirAll that also syncs the entry of each folder it makes.
+func makeDir(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return d.Sync()
+}
