@@ -182,7 +182,7 @@ func TestPiecesLieEvenly(t *testing.T) {
 	must(t, add(s, numbered("m", 100, 1)...))
 	l, err := s.load(jobs)
 	must(t, err)
-	holder := c.Owner(c.Slot(jobs.record("").Key))
+	holder := c.Owner(c.Slot(jobs.layoutKey()))
 	c.Primaries[slices.IndexFunc(c.Primaries, func(p *redistest.Server) bool { return p != holder })].Kill()
 	_, errInfo := s.Info(l.Name)
 	_, errRange := s.Range(jobs, lowest, highest, 0, -1)

@@ -35,7 +35,7 @@ type Op struct {
 // proves old, none of them has touched the present set and they are sent again in order.
 type Pipeline struct {
 	sets *Sets
-	runs []*run
+	runs []run
 }
 
 // run is a pipeline's commands on one set.
@@ -62,14 +62,12 @@ func (p *Pipeline) Score(n Name, member string) *Op {
 }
 
 func (p *Pipeline) start(n Name, command string, members []Member) *Op {
-	at := slices.IndexFunc(p.runs, func(r *run) bool { return r.name == n })
+	at := slices.IndexFunc(p.runs, func(r run) bool { return r.name == n })
 	if at < 0 {
-		p.sets.mu.Lock()
-		at, p.runs = len(p.runs), append(p.runs, &run{name: n, layout: p.sets.layouts[n]})
-		p.sets.mu.Unlock()
+		at, p.runs = len(p.runs), append(p.runs, run{name: n, layout: p.sets.recall(n)})
 	}
 	op := &Op{command: command, members: members}
-	p.sets.send(p.runs[at], op)
+	p.sets.send(&p.runs[at], op)
 	return op
 }
 
@@ -133,10 +131,11 @@ func formatScore(score float64) string { return strconv.FormatFloat(score, 'g', 
 
 // Finish waits for every command.
 func (p *Pipeline) Finish() {
-	for _, r := range p.runs {
-		p.sets.check(r)
+	for i := range p.runs {
+		p.sets.check(&p.runs[i])
 	}
-	for _, r := range p.runs {
+	for i := range p.runs {
+		r := &p.runs[i]
 		for tries := 1; len(r.ops) > 0; tries++ {
 			p.sets.settle(r, tries == maxLayouts)
 		}
@@ -160,7 +159,7 @@ func (s *Sets) check(r *run) {
 
 func (s *Sets) settle(r *run, last bool) {
 	ops, used := r.ops, r.layout
-	now, err := s.layout(r.name, r.check)
+	now, err := s.layout(r.name, r.check, used)
 	if r.ops = nil; err == nil && (now == nil || now.text != used.text) {
 		_ = s.unlink(used) // nothing reads these keys, so a failure only wastes their room
 		if !last {
