@@ -31,7 +31,7 @@ func sidecar(t *testing.T, url string, skew time.Duration) *Limiter {
 	}
 	b := upstream.NewBatcher(up)
 	t.Cleanup(func() { b.Close(); up.Close() })
-	l := New(b, nil)
+	l := New(b, func(string) bool { return false })
 	l.now = newClock(b, func() time.Time { return time.Now().Round(0).Add(skew) }).now
 	return l
 }
