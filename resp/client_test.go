@@ -110,6 +110,23 @@ func TestNothingRunsAfterQuitOrHTTP(t *testing.T) {
 	f.wantNoMarks()
 }
 
+func TestNothingRunsInATransaction(t *testing.T) {
+	t.Parallel()
+	f := serve(t, nil, Options{})
+	const refused = "redsweep has no transactions"
+	f.dial().send("multi\r\nT.MARK\r\nT.BLOCK\r\nT.LATER a\r\nEXEC\r\nPING\r\nMULTI\r\nT.MARK\r\nDISCARD\r\nPING\r\nMULTI\r\nQUIT\r\n").
+		want("+OK\r\n").wantLine("-ERR " + refused).wantLine("-ERR " + refused).wantLine("-ERR " + refused).
+		wantLine("-EXECABORT " + refused).want("+PONG\r\n").
+		want("+OK\r\n").wantLine("-ERR " + refused).want("+OK\r\n+PONG\r\n+OK\r\n+OK\r\n").wantClosed()
+	client := redis.NewClient(&redis.Options{Addr: f.Addr().String(), ReadTimeout: patience})
+	defer client.Close()
+	_, err := client.TxPipelined(t.Context(), func(p redis.Pipeliner) error { return p.Do(t.Context(), "T.MARK").Err() })
+	if err == nil || !strings.Contains(err.Error(), refused) {
+		t.Errorf("go-redis got %v", err)
+	}
+	f.wantNoMarks()
+}
+
 func TestAPanicCostsOneCommand(t *testing.T) {
 	t.Parallel()
 	serve(t, nil, Options{}).dial().send("T.PANIC\r\nT.LATER panic\r\nPING\r\n").

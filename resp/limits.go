@@ -35,5 +35,4 @@ const (
 	DefaultMaxClients   = 1000
 	DefaultAuthTimeout  = 10 * time.Second
 	DefaultWriteTimeout = 30 * time.Second
-	DefaultSocketMode   = 0o600
 )

@@ -5,21 +5,38 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 )
 
-func listen(address string, protected bool, mode fs.FileMode) (net.Listener, error) {
-	if path, ok := strings.CutPrefix(address, "unix://"); ok {
-		return listenUnix(path, mode)
+const (
+	unixScheme = "unix://"
+	socketMode = 0o600
+)
+
+func listen(address string, protected bool) (net.Listener, error) {
+	if path, ok := strings.CutPrefix(address, unixScheme); ok {
+		return listenUnix(path)
 	}
 	addr, err := resolve(address, protected)
 	if err != nil {
 		return nil, err
 	}
 	return net.ListenTCP("tcp", addr)
+}
+
+// CheckAddress foresees whether Listen would refuse an address. It passes a host
+// name without looking it up, since that may mean another address where Listen runs.
+func CheckAddress(address string, protected bool) error {
+	host, _, _ := net.SplitHostPort(address) // resolve reports the fault
+	if _, err := netip.ParseAddr(host); host != "" && err != nil || strings.HasPrefix(address, unixScheme) {
+		return nil
+	}
+	_, err := resolve(address, protected)
+	return err
 }
 
 // resolve refuses an address that would open the commands to strangers.
@@ -37,7 +54,7 @@ func resolve(address string, protected bool) (*net.TCPAddr, error) {
 
 // listenUnix makes the socket in a private folder and then moves it into place,
 // so that nobody can connect before its mode is set.
-func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
+func listenUnix(path string) (net.Listener, error) {
 	if err := checkVacant(path); err != nil {
 		return nil, err
 	}
@@ -51,7 +68,7 @@ func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Chmod(hidden, mode); err == nil {
+	if err = os.Chmod(hidden, socketMode); err == nil {
 		err = os.Rename(hidden, path)
 	}
 	if err != nil {

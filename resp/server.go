@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"runtime/debug"
 	"sync"
@@ -39,7 +38,6 @@ type Options struct {
 	MaxClients   int
 	AuthTimeout  time.Duration // from connecting until the TLS handshake and AUTH are done
 	WriteTimeout time.Duration // for a client to make room for more replies
-	SocketMode   fs.FileMode   // of a unix socket
 }
 
 // Server answers clients on one address. It logs to its table's Log.
@@ -67,7 +65,7 @@ func Listen(address string, table *command.Table, options Options) (*Server, err
 	options.MaxClients = cmp.Or(options.MaxClients, DefaultMaxClients)
 	options.AuthTimeout = cmp.Or(options.AuthTimeout, DefaultAuthTimeout)
 	options.WriteTimeout = cmp.Or(options.WriteTimeout, DefaultWriteTimeout)
-	listener, err := listen(address, table.Protected(), cmp.Or(options.SocketMode, DefaultSocketMode))
+	listener, err := listen(address, table.Protected())
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w", address, err)
 	}

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -66,10 +65,13 @@ func TestBeyondLoopbackEveryUserNeedsAPassword(t *testing.T) {
 	t.Parallel()
 	for address, loopback := range map[string]bool{
 		"127.0.0.1:0": true, "[::1]:0": true, "localhost:0": true,
-		":0": false, "": false, "0.0.0.0:0": false, "[::]:0": false, "192.0.2.1:0": false,
+		":0": false, "": false, "0.0.0.0:0": false, "[::]:0": false, "192.0.2.1:0": false, "[fe80::1%eth0]:0": false,
 	} {
 		if _, err := resolve(address, false); (err == nil) != loopback {
 			t.Errorf("%q with no password: %v", address, err)
+		}
+		if err := CheckAddress(address, false); (err == nil) != loopback {
+			t.Errorf("%q is foreseen as %v", address, err)
 		}
 		if _, err := resolve(address, true); err != nil {
 			t.Errorf("%q with passwords: %v", address, err)
@@ -102,12 +104,12 @@ func TestUnixSocket(t *testing.T) {
 	stale.SetUnlinkOnClose(false)
 	check(t, stale.Close())
 
-	for option, want := range map[fs.FileMode]fs.FileMode{0: 0o600, 0o660: 0o660} {
-		f, err := tryServe(t, "unix://"+path, nil, Options{SocketMode: option})
+	for range 2 { // over the dead socket, and then over nothing
+		f, err := tryServe(t, "unix://"+path, nil, Options{})
 		check(t, err)
 		info, err := os.Stat(path)
-		if check(t, err); info.Mode().Perm() != want {
-			t.Fatalf("mode %v, want %v", info.Mode(), want)
+		if check(t, err); info.Mode().Perm() != 0o600 {
+			t.Fatalf("mode %v", info.Mode())
 		}
 		refused("another process")
 		f.dial().send("PING\r\n").want("+PONG\r\n").Close()

@@ -1,13 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/redsweep/redsweep/resp"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -36,7 +35,7 @@ func check(cmd *cobra.Command, args []string) error {
 	if _, err := c.listenTLS(); err != nil {
 		return err
 	}
-	if err := checkListen(c.Listen, groups[0].table.Protected()); err != nil {
+	if err := resp.CheckAddress(c.Listen, groups[0].table.Protected()); err != nil {
 		return fmt.Errorf("listen: %w", err)
 	}
 	fmt.Printf("# %s is valid; rules: %d\n", rules.Quote(c.files[0]), len(c.rules))
@@ -55,21 +54,6 @@ func check(cmd *cobra.Command, args []string) error {
 			notes = append(notes, "args "+rules.Join(r.Args))
 		}
 		fmt.Printf("\n# %s\n%s\n", strings.Join(notes, ", "), r.Command())
-	}
-	return nil
-}
-
-// checkListen foresees what serve would refuse. A host name is left to serve, since it may mean another address there.
-func checkListen(address string, protected bool) error {
-	if strings.HasPrefix(address, "unix://") {
-		return nil
-	}
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("%w; write host:port or unix:///path", err)
-	}
-	if ip := net.ParseIP(host); !protected && (host == "" || ip != nil && !ip.IsLoopback()) {
-		return errors.New("other machines could connect without a password; list users who all have one, or listen on 127.0.0.1 or a unix socket")
 	}
 	return nil
 }

@@ -1,20 +1,13 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/redsweep/redsweep/engine/journal"
-	"github.com/redsweep/redsweep/resp/command"
-	"github.com/redsweep/redsweep/rules"
 )
 
 func execCommand() *cobra.Command {
@@ -35,6 +28,7 @@ With --json, text that is not UTF-8 is written as {"base64": "..."}.`,
 	cmd.Flags().SetInterspersed(false) // LTRIM 1 -1
 	cmd.Flags().Bool("json", false, "print the reply as JSON")
 	cmd.Flags().String("rules", "", rulesUsage)
+	addForceFlag(cmd)
 	return cmd
 }
 
@@ -66,7 +60,7 @@ func execute(cmd *cobra.Command, words []string) error {
 	return statusOf(reply)
 }
 
-// checkWords refuses what cannot work without a server, and a flag that would be taken for data.
+// checkWords refuses a missing command, and a flag that would be taken for data.
 func checkWords(flags *pflag.FlagSet, words []string) error {
 	if len(words) == 0 {
 		return errors.New("exec needs a command; redsweep exec CLEAN.HELP lists them")
@@ -77,32 +71,14 @@ func checkWords(flags *pflag.FlagSet, words []string) error {
 			return fmt.Errorf("put --%s before the command, as in redsweep exec --json CLEAN.JOBS", name)
 		}
 	}
-	if request := parseSweep(words); request != nil && request.Async {
-		return errors.New("ASYNC needs redsweep serve: a job cannot outlive exec")
-	}
 	return nil
-}
-
-// parseSweep returns nil unless the words are a well-formed command that starts a job.
-func parseSweep(words []string) *rules.Request {
-	form, ok := map[string]rules.Form{
-		"CLEAN.DRY": rules.Clean, "CLEAN.RUN": rules.Clean, "ENFORCE.TTL": rules.Enforce, "CLEAN.REPORT": rules.Report, "CLEAN.UNDO": rules.Undo,
-	}[strings.ToUpper(words[0])]
-	if words = words[1:]; !ok || len(words) == 0 {
-		return nil
-	}
-	if form == rules.Undo {
-		words = words[1:]
-	}
-	request, _ := rules.Parse(form, words, rules.Env{Now: time.Now()})
-	return request
 }
 
 func dryHint(words []string) string {
 	if strings.EqualFold(words[0], "CLEAN.DRY") {
 		return "To apply it, write CLEAN.RUN in place of CLEAN.DRY."
 	}
-	if request := parseSweep(words); request != nil && request.Dry {
+	if slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, "DRY") }) {
 		return "To apply it, leave out DRY."
 	}
 	return "The rule has dry_run in its file."
@@ -121,56 +97,8 @@ func execLine(flags *pflag.FlagSet) []string {
 		}
 		line = append(line, "--"+name, value)
 	}
+	if forced, _ := flags.GetStringSlice("force"); len(forced) > 0 { // the file may not load without it
+		line = append(line, "--force", strings.Join(forced, ","))
+	}
 	return line
-}
-
-// printOutcome writes a reply or its error, and the line to run next, which starts with again.
-func (s *sidecar) printOutcome(reply command.Reply, again []string) {
-	if reply.Kind == command.KindError {
-		defer printError(errorText(reply))
-		if reply.Detail == nil {
-			return
-		}
-		reply = *reply.Detail
-	}
-	job, _ := s.engine.Status(reply.Get("job").Text)
-	if job.Form == rules.Report {
-		printHeadline(os.Stdout, reply, false)
-		printReport(os.Stdout, job.Groups)
-		printWarnings(os.Stdout, reply)
-		if words := suggestion(job.Command, job.Groups, s.engine.Protects); words != nil {
-			fmt.Printf("To try on the worst group (it writes nothing):\n  %s\n", shellLine(slices.Concat(again, words)...))
-		}
-		return
-	}
-	printReply(os.Stdout, reply)
-	backups, _ := s.engine.Backups()     // a folder that cannot be read has failed the job already
-	ours := func(e journal.Entry) bool { // an earlier job may have had the same ID
-		return e.Header.Job == job.ID && e.Header.Created.UnixMilli() == job.Started.UnixMilli()
-	}
-	if slices.ContainsFunc(backups, ours) {
-		fmt.Printf("To take it back:\n  %s\n", shellLine(slices.Concat(again, []string{"CLEAN.UNDO", job.ID})...))
-	}
-}
-
-func errorText(reply command.Reply) string { return hideLogin(strings.TrimPrefix(reply.Text, "ERR ")) }
-
-// flatten makes an error a map. That of a failed job is its status with one more field, so that a script finds state in one place.
-func flatten(reply command.Reply) command.Reply {
-	if reply.Kind != command.KindError {
-		return reply
-	}
-	var fields []command.Field
-	if reply.Detail != nil {
-		fields = slices.DeleteFunc(slices.Clone(reply.Detail.Fields), func(f command.Field) bool { return f.Name == "error" })
-	}
-	return command.Map(append(fields, command.Field{Name: "error", Value: command.Bulk(errorText(reply))})...)
-}
-
-func printJSON(value any) error {
-	if err := json.NewEncoder(os.Stdout).Encode(value); err != nil {
-		printError(err.Error())
-		return exitFailed
-	}
-	return nil
 }

@@ -39,6 +39,7 @@ func TestUsage(t *testing.T) {
 		"exec CLEAN.RUN MATCH a DEL async":       "ASYNC needs redsweep serve",
 		"exec CLEAN.UNDO j1 ASYNC":               "ASYNC needs redsweep serve",
 		"exec ASET.REM s m --upstream=other":     "put --upstream before the command",
+		`check "a\x1b[2J"`:                       `a\x1b[2J: no such file`,
 		"run one two":                            "too many arguments",
 		"run ''":                                 "name is empty",
 		"run":                                    "rules.yaml",
@@ -48,7 +49,7 @@ func TestUsage(t *testing.T) {
 	} {
 		sh.run(line, exitUsage, want)
 	}
-	sh.run("exec CLEAN.DRY MATCH ASYNC DEL", exitDone, "nothing matched")
+	sh.run("exec CLEAN.DRY MATCH async DEL", exitDone, "nothing matched")
 	holds(t, server.Client, "a")
 }
 

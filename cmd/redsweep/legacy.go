@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -61,25 +62,41 @@ func scanExpire(cmd *cobra.Command, _ []string) error {
 	return statusOf(reply)
 }
 
+func (g *group) crashesOnError() bool {
+	return slices.ContainsFunc(g.rules, func(r format.Rule) bool { return r.Legacy.CrashOnScanError })
+}
+
+// adjustForEnforceExpire has crash_on_scan_error give up on a fault about as soon as that tool's client library does.
+func (g *group) adjustForEnforceExpire(setup *engine.Config) {
+	if g.crashesOnError() {
+		setup.Patience = time.Second
+	}
+}
+
 // logLikeEnforceExpire writes that tool's line for each of its rules and databases, which its users' alerts may read.
 func (g *group) logLikeEnforceExpire(job string) {
 	status, _ := g.engine.Status(job)
+	// That tool counts its failed pipelines. Here the rules share them all, and one that fails for good fails the job.
+	execErrors := 0
+	if status.State == engine.Failed {
+		execErrors = 1
+	}
 	for i, counts := range status.Rules {
 		old := g.rules[i].Legacy
 		if old.Label == "" {
 			return
 		}
 		dbs := slices.Collect(maps.Keys(counts.ByDB))
-		if status.State != engine.Failed && status.State != engine.Cancelled {
-			dbs = append(dbs, g.rules[i].Databases()...) // the empty ones too
+		if status.State != engine.Cancelled {
+			dbs = append(dbs, g.rules[i].Databases()...) // also those that were empty, or never reached
 		}
 		slices.Sort(dbs)
 		for _, db := range slices.Compact(dbs) {
 			n := counts.ByDB[db]
 			slog.Info(fmt.Sprintf("setExpire: %sdb:%d dry=%t concurrent=%t pipeline_batch=%d scan_match=%s scan_count=%d scans=%d "+
-				"total_keys=%d ttl_errors=%d missing_ttl=%d(%v) clamped_ttl=%d(%v) expire_errors=%d exec_errors=0 elapsed=%v",
+				"total_keys=%d ttl_errors=%d missing_ttl=%d(%v) clamped_ttl=%d(%v) expire_errors=%d exec_errors=%d elapsed=%v",
 				printable(old.Label), db, status.Dry || counts.Dry, old.Concurrent, old.Batch, printable(old.ScanMatch), old.ScanCount, n.Scans,
-				n.Matched, n.ReadErrors, n.MissingTTL, old.Default, n.ClampedTTL, old.Max, n.Errors-n.ReadErrors, status.Elapsed))
+				n.Matched, n.ReadErrors, n.MissingTTL, old.Default, n.ClampedTTL, old.Max, n.Errors-n.ReadErrors, execErrors, status.Elapsed))
 		}
 	}
 }

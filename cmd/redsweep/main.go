@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // the image has no time zones of its own
@@ -62,14 +61,6 @@ func main() {
 	os.Exit(int(status))
 }
 
-var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
-
-// hideLogin blots out the passwords of any URL in the text.
-func hideLogin(text string) string { return urlLogin.ReplaceAllString(text, "$1$3***$2") }
-
-// printError allows for a URL that was typed where a file or a keyword belongs.
-func printError(message string) { fmt.Fprintln(os.Stderr, "redsweep:", hideLogin(message)) }
-
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "redsweep",
@@ -94,7 +85,11 @@ Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configurat
 				cmd.SetOut(os.Stderr)
 				return errors.Join(cmd.Help(), exitUsage)
 			}
-			if near := rules.Nearest(args[0], []string{"serve", "exec", "run", "check", "scan-expire"}); near != "" {
+			var names []string
+			for _, sub := range cmd.Commands() {
+				names = append(names, sub.Name())
+			}
+			if near := rules.Nearest(args[0], names); near != "" {
 				return fmt.Errorf("unknown subcommand; did you mean %s?", near)
 			}
 			return errors.New("unknown subcommand; see redsweep --help. A command such as CLEAN.DRY goes after redsweep exec")

@@ -3,15 +3,11 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"github.com/rivo/uniseg"
 
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
@@ -26,7 +22,7 @@ func printReply(w io.Writer, r command.Reply) {
 	case r.Kind == command.KindMap:
 		var rows [][]string
 		for _, f := range r.Fields {
-			rows = append(rows, []string{f.Name, inline(f.Value)})
+			rows = append(rows, []string{printable(f.Name), inline(f.Value)})
 		}
 		printColumns(w, "", rows)
 	case len(r.Items) > 0:
@@ -57,7 +53,7 @@ func inline(r command.Reply) string {
 		}
 	case command.KindMap:
 		for _, f := range r.Fields {
-			parts = append(parts, f.Name+"="+inline(f.Value))
+			parts = append(parts, printable(f.Name)+"="+inline(f.Value))
 		}
 	}
 	if parts == nil {
@@ -65,16 +61,6 @@ func inline(r command.Reply) string {
 	}
 	return strings.Join(parts, " ")
 }
-
-// printable leaves text as it is, unless a terminal would act on some of it.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unprintable) {
-		return rules.Quote(text)
-	}
-	return text
-}
-
-func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
 
 func isStatus(r command.Reply) bool { return r.Get("job").Text != "" && r.Get("state").Text != "" }
 
@@ -143,61 +129,4 @@ func counts(r command.Reply, dry bool) (pairs [][]string) {
 		pairs = append(pairs, []string{name, humanize.Comma(n)})
 	}
 	return pairs
-}
-
-const columnGap = "  "
-
-// columnWidths measures cells as a terminal shows them.
-func columnWidths(rows [][]string) (widths []int) {
-	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], uniseg.StringWidth(cell))
-		}
-	}
-	return widths
-}
-
-// printColumns aligns cells, to the right in the columns listed.
-func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
-	widths := columnWidths(rows)
-	for _, row := range rows {
-		line := indent
-		for i, cell := range row {
-			pad := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
-			if slices.Contains(right, i) {
-				line += pad + cell + columnGap
-			} else {
-				line += cell + pad + columnGap
-			}
-		}
-		fmt.Fprintln(w, strings.TrimRight(line, " "))
-	}
-}
-
-// shellLine writes words so that a shell passes them on unchanged. Unprintable bytes
-// take $'...', which bash, zsh and ksh read.
-func shellLine(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		switch {
-		case strings.ContainsFunc(word, unprintable):
-			quoted[i] = "$'"
-			for _, b := range []byte(word) {
-				if b < ' ' || b > '~' || b == '\'' || b == '\\' {
-					quoted[i] += fmt.Sprintf(`\%03o`, b)
-				} else {
-					quoted[i] += string(b)
-				}
-			}
-			quoted[i] += "'"
-		case rules.Quote(word) == word && word[0] != '=':
-			quoted[i] = word
-		default:
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/rivo/uniseg"
 
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
@@ -94,18 +93,6 @@ func bar(part, whole int64, blank string) string {
 	eighths := int(math.Ceil(float64(max(part, 0)) / float64(max(whole, 1)) * barWidth * 8))
 	cells := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
 	return cells + strings.Repeat(blank, barWidth-(eighths+7)/8)
-}
-
-// clip cuts text to a width on a terminal.
-func clip(text string, width int) string {
-	if uniseg.StringWidth(text) <= width {
-		return text
-	}
-	kept := ""
-	for parts := uniseg.NewGraphemes(text); parts.Next() && uniseg.StringWidth(kept)+parts.Width() < width; {
-		kept += parts.Str()
-	}
-	return kept + "…"
 }
 
 // suggestion is a dry run for the group with the most bytes that never expire, or else the biggest.

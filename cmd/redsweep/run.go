@@ -44,7 +44,7 @@ the server address that the file names, and is refused if it names several.`,
 }
 
 func addForceFlag(cmd *cobra.Command) {
-	cmd.Flags().StringSlice("force", nil, "lift the safeguard with this `word`: "+strings.Join(rules.ForceWords, ", "))
+	cmd.Flags().StringSlice("force", nil, "in the file's rules, lift the safeguard with this `word`: "+strings.Join(rules.ForceWords, ", "))
 }
 
 // group is the rules of one server, ready to run.
@@ -63,7 +63,6 @@ func loadRuleFile(cmd *cobra.Command, args []string) (*config, []*group, error) 
 			return nil, nil, errors.New("the file's name is empty")
 		}
 	}
-	from.force, _ = cmd.Flags().GetStringSlice("force")
 	c, err := from.load()
 	if missing, ok := errors.AsType[*os.PathError](err); ok && len(args) == 0 && missing.Path == from.file {
 		return nil, nil, fmt.Errorf("%w; name the file, as in %s FILE", err, cmd.CommandPath())
@@ -91,7 +90,7 @@ func (c *config) groups() (groups []*group, err error) {
 		groups = []*group{{}}
 	}
 	for _, g := range groups {
-		if g.sidecar, err = c.newSidecar(g.server, g.rules, nil); err != nil {
+		if g.sidecar, err = c.newSidecar(g.server, g.rules, g.adjustForEnforceExpire); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +137,7 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 			g.printOutcome(reply, again)
 		}
 		g.close()
-		crash := status == exitFailed && slices.ContainsFunc(g.rules, func(r format.Rule) bool { return r.Legacy.CrashOnScanError })
+		crash := status == exitFailed && g.crashesOnError()
 		if left := len(groups) - i - 1; left > 0 && (crash || ctx.Err() != nil) {
 			printError(fmt.Sprintf("stopped early; servers not swept: %d", left))
 			if worst != exitFailed {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -134,7 +135,7 @@ func TestTheWorstStatusWins(t *testing.T) {
 		sh.write("rules.yaml", "%s", text)
 	}
 	write(true, queued, broken, last)
-	sh.run("run --json", exitFailed, `{"state":"failed"`, "servers not swept: 1")
+	sh.run("run --json", exitFailed, `{"state":"failed"`, "servers not swept: 1", "exec_errors=0", "exec_errors=1")
 	equal(t, "TTL", last.Client.TTL(bg, "k").Val(), -1)
 	write(false, broken, queued, last)
 	sh.run("run --json", exitFailed, `{"state":"failed"`)
@@ -143,6 +144,39 @@ func TestTheWorstStatusWins(t *testing.T) {
 	sh.run("run", exitPartial, "Sidekiq")
 	sh.run("run --force queues", exitDone)
 	expiresIn(t, queued.Client, "queue:default", time.Hour)
+}
+
+func TestCrashOnScanErrorDoesNotWaitOutAFault(t *testing.T) {
+	for crash, want := range map[bool]exitStatus{true: exitFailed, false: exitDone} {
+		t.Run(fmt.Sprint(crash), func(t *testing.T) {
+			sh, server := setUp(t)
+			set(t, server.Client, "k")
+			proxy := redistest.NewProxy(t, server.Addr)
+			var back atomic.Int64 // from the first SCAN, the server is away until then
+			proxy.Intercept(func(args []string) redistest.Verdict {
+				if args[0] == "SCAN" {
+					back.CompareAndSwap(0, time.Now().Add(4*time.Second).UnixNano())
+				}
+				if time.Now().UnixNano() < back.Load() {
+					return redistest.HangUp
+				}
+				return redistest.Pass
+			})
+			sh.write("rules.yaml", "- {redis_addr: %q, default_ttl: 1h, crash_on_scan_error: %t}", proxy.Addr, crash)
+			sh.run("run", want, fmt.Sprintf("exec_errors=%d", want))
+		})
+	}
+}
+
+func TestTheUndoLineOfAForcedRunWorks(t *testing.T) {
+	sh, server := setUp(t)
+	set(t, server.Client, "a")
+	sh.write("all.yaml", "rules: [{name: all, match: '*', action: DEL, backup: true}]")
+	p := sh.run("run all.yaml --force all", exitDone)
+	holds(t, server.Client)
+	sh.paste(p).ends(exitDone)
+	sh.run("exec --force all CLEAN.RUN MATCH * DEL", exitUsage, "FORCE ALL")
+	holds(t, server.Client, "a")
 }
 
 func TestCleanRedis(t *testing.T) {

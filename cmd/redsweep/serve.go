@@ -64,28 +64,24 @@ func serve(ctx context.Context, from source) error {
 	if err != nil {
 		return err
 	}
-	var meter *metrics.Metrics
+	meter := metrics.New()
 	s, err := c.newSidecar(named, c.rules, func(setup *engine.Config) {
-		setup.Log = log
+		setup.Log, setup.Observer = log, meter
 		if len(c.files) > 0 {
 			setup.Load = func() (engine.Ruleset, error) { return reload(from, c, log) }
-		}
-		if c.Metrics != "" {
-			meter = metrics.New(setup.Upstream)
-			setup.Observer = meter
 		}
 	})
 	if err != nil {
 		return err
 	}
 	defer s.close()
-	if meter != nil {
+	if c.Metrics != "" {
 		listener, err := net.Listen("tcp", c.Metrics)
 		if err != nil {
 			return fmt.Errorf("metrics: %w", err)
 		}
 		s.table.Observe = meter.Command
-		web := &http.Server{Handler: meter, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
+		web := &http.Server{Handler: meter.Handler(s.engine, s.up), ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
 		go func() { _ = web.Serve(listener) }() // ends with Close
 		defer web.Close()
 		log.Info("serving metrics", "address", listener.Addr())

@@ -43,8 +43,7 @@ type config struct {
 type source struct {
 	flags *pflag.FlagSet
 	// file, if set, has the only rules. The other files still give settings.
-	file  string
-	force []string // words of safeguards to lift in every rule
+	file string
 }
 
 func (s source) load() (*config, error) {
@@ -57,9 +56,10 @@ func (s source) load() (*config, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := format.Options{Getenv: os.LookupEnv, CheckSchedule: checkSchedule, CheckAccess: checkAccess}
+	options := format.Options{Getenv: os.LookupEnv, CheckSchedule: checkSchedule, CheckAccess: command.CheckAccess}
 	var lifts []string
-	for _, word := range s.force {
+	forced, _ := s.flags.GetStringSlice("force") // serve has no such flag
+	for _, word := range forced {
 		force, err := rules.ParseForce(word)
 		if err != nil {
 			return nil, fmt.Errorf("--force: %w", err)
@@ -217,11 +217,6 @@ func (c *config) ruleset(chosen []format.Rule) engine.Ruleset {
 func checkSchedule(text string) error {
 	_, err := engine.ParseSchedule(text, nil)
 	return err
-}
-
-func checkAccess(word string) error {
-	_, err := command.NewTable([]command.User{{Name: "any", Allow: []command.Access{command.Access(word)}}})
-	return errors.Unwrap(err)
 }
 
 // defaultStateDir is "" for a user with no home, who must then name a folder to use BACKUP.

@@ -69,7 +69,9 @@ func (s *sidecar) close() {
 func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) command.Reply {
 	defer context.AfterFunc(ctx, s.engine.Interrupt)()
 	answer := make(chan command.Reply)
-	go func() { answer <- s.table.Do(context.Background(), command.LocalSession(s.up.DB()), words...) }()
+	session := command.LocalSession(s.up.DB())
+	session.OneShot = true
+	go func() { answer <- s.table.Do(context.Background(), session, words...) }()
 	if !showProgress || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return <-answer
 	}
@@ -91,17 +93,4 @@ func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) co
 			_ = bar.Set(min(job.Progress, 99))
 		}
 	}
-}
-
-// statusOf is the exit status that a reply calls for.
-func statusOf(r command.Reply) exitStatus {
-	switch state := engine.State(r.Get("state").Text); {
-	case r.Usage:
-		return exitUsage
-	case r.Kind == command.KindError, state == engine.Failed, state == engine.Cancelled:
-		return exitFailed
-	case state == engine.Partial:
-		return exitPartial
-	}
-	return exitDone
 }

@@ -1,8 +1,6 @@
 package command
 
-import (
-	"strings"
-)
+import "strings"
 
 // Arg describes a part of a command's syntax.
 type Arg struct {
@@ -78,30 +76,4 @@ func (a Arg) syntax() string {
 		return text + " [" + text + " ...]"
 	}
 	return text
-}
-
-// docs is the argument as COMMAND DOCS gives it.
-func (a Arg) docs() Reply {
-	fields := []Field{{"name", Bulk(a.name)}, {"type", Bulk(a.kind)}}
-	if a.token != "" {
-		fields = append(fields, Field{"token", Bulk(a.token)})
-	}
-	var flags []string
-	if a.optional {
-		flags = append(flags, "optional")
-	}
-	if a.multiple {
-		flags = append(flags, "multiple")
-	}
-	if a.multiple && a.token != "" {
-		flags = append(flags, "multiple_token")
-	}
-	if flags != nil {
-		// redis-cli aborts unless these are simple strings.
-		fields = append(fields, Field{"flags", ArrayOf(flags, Simple)})
-	}
-	if a.parts != nil {
-		fields = append(fields, Field{"arguments", ArrayOf(a.parts, Arg.docs)})
-	}
-	return Map(fields...)
 }

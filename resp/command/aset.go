@@ -2,7 +2,6 @@ package command
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -37,7 +36,7 @@ func ASetRows(s *aset.Sets) []Row {
 	}, {
 		Name: "ASET.POP", Summary: "Remove and return the lowest members, as ZPOPMIN does.",
 		Help: fmt.Sprintf("Each member goes to one consumer, on whichever sidecar. The count is at most %d.", aset.MaxReply),
-		Args: []Arg{name, Value("count").Optional()}, Examples: []string{"ASET.POP jobs 100"}, Arity: -2, Handler: a.named(a.pop),
+		Args: []Arg{name, Value("count").Optional()}, Examples: []string{"ASET.POP jobs 100"}, Arity: -2, MaxArity: 3, Handler: a.named(a.pop),
 	}, {
 		Name: "ASET.RANGE", Summary: "Return the members between two scores, as ZRANGEBYSCORE does.",
 		Help: fmt.Sprintf("A reply holds at most %d members; a larger range is an error.", aset.MaxReply),
@@ -182,8 +181,6 @@ func (a *asets) pop(c *Call, name aset.Name) Reply {
 	count, err := int64(1), error(nil)
 	if len(c.Args) == 2 {
 		count, err = wholeNumber("count", c.Args[1], 0, aset.MaxReply)
-	} else if len(c.Args) > 2 {
-		err = errors.New("wrong number of arguments; nothing follows count")
 	}
 	if err != nil {
 		return Usage(err)

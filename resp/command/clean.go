@@ -87,7 +87,7 @@ func CleanRows(e *engine.Engine) []Row {
 			Name: "CLEAN.WAIT", Summary: "Wait for a job to end, and show its status.", Args: append(id, Value("duration").Optional()),
 			Help:     "After the duration it answers with the status so far. A failed job gives an error. The job does not depend on this client.",
 			Examples: []string{"CLEAN.WAIT feeds 30s"},
-			Arity:    -2, Access: anyone, Mode: Blocking, Handler: h.onJob(AccessRead, waitForJob),
+			Arity:    -2, MaxArity: 3, Access: anyone, Mode: Blocking, Handler: h.onJob(AccessRead, waitForJob),
 		},
 		{
 			Name: "CLEAN.PAUSE", Summary: "Pause a job after its current step.", Args: id,

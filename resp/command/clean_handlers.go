@@ -32,6 +32,9 @@ func (h cleaner) submit(c *Call, command engine.Command) Reply {
 	default:
 		return Deniedf("user %s may make only dry runs; add DRY, or put sweep in allow", user.Name)
 	}
+	if order.Async && c.OneShot {
+		return Usagef("ASYNC needs redsweep serve: a job cannot outlive exec")
+	}
 	status, err := h.engine.Submit(c.Context, order)
 	if err != nil {
 		return jobRefusal(err)
@@ -71,9 +74,6 @@ func cancelJob(c *Call, job engine.Handle) Reply {
 
 func waitForJob(c *Call, job engine.Handle) Reply {
 	var most time.Duration
-	if len(c.Args) > 2 {
-		return Usagef("wrong number of arguments; the syntax is CLEAN.WAIT id [duration]")
-	}
 	if len(c.Args) == 2 {
 		var err error
 		if most, err = rules.ParseDuration(c.Args[1]); err != nil {

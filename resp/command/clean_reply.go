@@ -50,10 +50,13 @@ func jobStatus(s engine.Status) Reply {
 
 // jobResult is the answer to a client that waited.
 func jobResult(s engine.Status) Reply {
+	status := jobStatus(s)
 	if err := s.Failure(); err != nil {
-		return Fail(err).WithDetail(jobStatus(s))
+		failure := Fail(err)
+		failure.Detail = &status
+		return failure
 	}
-	return jobStatus(s)
+	return status
 }
 
 func jobRefusal(err error) Reply {

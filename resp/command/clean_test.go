@@ -54,6 +54,16 @@ func startCleanSidecar(t *testing.T, url string, config engine.Config, users ...
 	return s
 }
 
+// sendUnread sends a command on a connection of its own, which nobody reads.
+func (s *cleanSidecar) sendUnread(line string) net.Conn {
+	conn, err := net.Dial("tcp", s.server.Addr().String())
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	fmt.Fprint(conn, line+"\r\n")
+	return conn
+}
+
 type cleanClient struct {
 	t *testing.T
 	*redis.Client
@@ -251,6 +261,22 @@ func TestCleanUndoAfterARestart(t *testing.T) {
 	}
 }
 
+func TestCleanResendAfterAnUnreadAnswer(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	redistest.Fill(t, server.Client, "k:", 10)
+	s := startCleanSidecar(t, server.URL(), engine.Config{})
+	const line = "CLEAN.RUN PREFIX k: DEL LIMIT 3"
+	conn := s.sendUnread(line)
+	first := s.awaitState(engine.Limited)
+	time.Sleep(100 * time.Millisecond) // the answer lies unread in the socket
+	conn.Close()
+	s.connect(redis.Options{}).expect(line, "job:"+first.ID)
+	if n := server.Client.DBSize(t.Context()).Val(); n != 7 {
+		t.Fatalf("%d keys are left", n)
+	}
+}
+
 func TestCleanDropAndResend(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -259,12 +285,8 @@ func TestCleanDropAndResend(t *testing.T) {
 	gate := make(chan struct{})
 	proxy.Intercept(func([]string) redistest.Verdict { <-gate; return redistest.Pass })
 	s := startCleanSidecar(t, proxy.URL(), engine.Config{})
-	conn, err := net.Dial("tcp", s.server.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
 	const line = "CLEAN.RUN PREFIX k: DEL LIMIT 3"
-	fmt.Fprint(conn, line+"\r\n")
+	conn := s.sendUnread(line)
 	s.awaitState(engine.Running)
 	conn.Close()
 	first := s.awaitState(engine.Paused)

@@ -1,8 +1,8 @@
 package command
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -22,7 +22,7 @@ func (t *Table) connectionRows() []Row {
 	return []Row{{
 		Name: "AUTH", Summary: "Log in.", Help: "A password alone is that of the user named default.",
 		Args:  []Arg{Value("username").Optional(), Value("password")},
-		Arity: -2, public: true, Handler: t.auth,
+		Arity: -2, MaxArity: 3, public: true, Handler: t.auth,
 	}, {
 		Name: "HELLO", Summary: "Choose RESP2 or RESP3, and log in.",
 		Args: []Arg{Block(Value("protover"),
@@ -34,7 +34,7 @@ func (t *Table) connectionRows() []Row {
 		Args: []Arg{Value("index")}, Arity: 2, Handler: selectDB,
 	}, {
 		Name: "PING", Summary: "Check that redsweep answers. The upstream is not asked.",
-		Args: []Arg{Value("message").Optional()}, Handler: t.ping,
+		Args: []Arg{Value("message").Optional()}, Arity: -1, MaxArity: 2, Handler: ping,
 	}, {
 		Name: "ECHO", Summary: "Return the message.",
 		Args: []Arg{Value("message")}, Arity: 2, Handler: func(c *Call) Reply { return Bulk(c.Args[0]) },
@@ -57,13 +57,10 @@ func (t *Table) connectionRows() []Row {
 }
 
 func (t *Table) auth(c *Call) Reply {
-	switch len(c.Args) {
-	case 1:
+	if len(c.Args) == 1 {
 		return t.login(c.Session, defaultUser, c.Args[0])
-	case 2:
-		return t.login(c.Session, c.Args[0], c.Args[1])
 	}
-	return t.Find("AUTH").misused()
+	return t.login(c.Session, c.Args[0], c.Args[1])
 }
 
 func (t *Table) login(s *Session, name, password string) Reply {
@@ -117,24 +114,21 @@ func setName(s *Session, name string) Reply {
 	return OK()
 }
 
-// selectDB leaves the upper bound to the upstream, which alone knows it.
+// selectDB takes the numbers that DB does. The upstream alone knows how many of them it has.
 func selectDB(c *Call) Reply {
-	db, err := strconv.ParseUint(c.Args[0], 10, 31)
+	db, err := strconv.ParseUint(c.Args[0], 10, 16)
 	if err != nil {
-		return Usagef("a database is a whole number from 0 up")
+		return Usagef("a database is a whole number from 0 to %d", math.MaxUint16)
 	}
 	c.DB, c.Selected = int(db), true
 	return OK()
 }
 
-func (t *Table) ping(c *Call) Reply {
-	switch len(c.Args) {
-	case 0:
+func ping(c *Call) Reply {
+	if len(c.Args) == 0 {
 		return Simple("PONG")
-	case 1:
-		return Bulk(c.Args[0])
 	}
-	return t.Find("PING").misused()
+	return Bulk(c.Args[0])
 }
 
 func (t *Table) info(c *Call) Reply {
@@ -170,65 +164,6 @@ func (t *Table) client(c *Call) Reply {
 		return OK() // nothing here lists clients, so there is no use for it
 	}
 	return t.Find("CLIENT").unknownSubcommand()
-}
-
-func (t *Table) command(c *Call) Reply {
-	if len(c.Args) == 0 {
-		return ArrayOf(t.rows, commandInfo)
-	}
-	rows := t.rows
-	if names := c.Args[1:]; len(names) > len(rows) {
-		// A short request must not buy a huge reply.
-		return Usagef("too many names; there are only %d commands", len(rows))
-	} else if len(names) > 0 {
-		rows = nil
-		for _, name := range names {
-			rows = append(rows, t.Find(name))
-		}
-	}
-	switch sub := strings.ToUpper(c.Args[0]); {
-	case sub == "COUNT" && len(c.Args) == 1:
-		return Int(len(rows))
-	case sub == "INFO":
-		return ArrayOf(rows, commandInfo)
-	case sub == "DOCS":
-		var docs []Field
-		for _, row := range rows {
-			if row != nil {
-				docs = append(docs, Field{strings.ToLower(row.Name), commandDocs(row)})
-			}
-		}
-		return Map(docs...)
-	}
-	return t.Find("COMMAND").unknownSubcommand()
-}
-
-// commandInfo declares no keys: a client has only this one server to route to.
-func commandInfo(r *Row) Reply {
-	if r == nil {
-		return Null()
-	}
-	var flags []Reply
-	if r.public {
-		flags = append(flags, Simple("no_auth"))
-	}
-	if r.Mode == Blocking {
-		flags = append(flags, Simple("blocking"))
-	}
-	return Array(Bulk(strings.ToLower(r.Name)), Int(cmp.Or(r.Arity, -1)), Array(flags...),
-		Int(0), Int(0), Int(0), Array(), Array(), Array(), Array())
-}
-
-func commandDocs(r *Row) Reply {
-	group, _, dotted := strings.Cut(strings.ToLower(r.Name), ".")
-	if !dotted {
-		group = "connection"
-	}
-	fields := []Field{{"summary", Bulk(r.Summary)}, {"group", Bulk(group)}}
-	if len(r.Args) > 0 {
-		fields = append(fields, Field{"arguments", ArrayOf(r.Args, Arg.docs)})
-	}
-	return Map(fields...)
 }
 
 func (r *Row) unknownSubcommand() Reply {

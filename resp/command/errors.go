@@ -29,6 +29,14 @@ func Failf(format string, args ...any) Reply {
 	return coded("ERR", message)
 }
 
+// replyOr is the reply, unless there is an error.
+func replyOr(err error, reply Reply) Reply {
+	if err != nil {
+		return Fail(err)
+	}
+	return reply
+}
+
 // Usage is the reply to a command that was written wrongly.
 func Usage(err error) Reply { return Usagef("%v", err) }
 
@@ -42,12 +50,6 @@ func Usagef(format string, args ...any) Reply {
 // Deniedf is the reply to a user who may not do what was asked.
 func Deniedf(format string, args ...any) Reply {
 	return coded("NOPERM", fmt.Sprintf(format, args...))
-}
-
-// WithDetail attaches a tree to an error, such as the status of a failed job.
-func (r Reply) WithDetail(detail Reply) Reply {
-	r.Detail = &detail
-	return r
 }
 
 // coded makes an error of one printable line, whatever the message holds.

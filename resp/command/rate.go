@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -49,7 +48,7 @@ func RateRows(l *ratelimit.Limiter) []Row {
 		Help:     "The reply is limited (0 or 1), max_burst + 1, remaining, seconds to retry (-1 if allowed) and seconds until the limit is whole again.",
 		Args:     []Arg{key, Value("max_burst"), Value("count"), Value("period"), Value("quantity").Optional()},
 		Examples: []string{"CL.THROTTLE user:42 15 30 60"},
-		Arity:    -5, Access: []Access{AccessRate}, Mode: Pipelined, Handler: r.throttle,
+		Arity:    -5, MaxArity: 6, Access: []Access{AccessRate}, Mode: Pipelined, Handler: r.throttle,
 	}}
 }
 
@@ -74,52 +73,6 @@ func (r *rates) window(name, text string) (time.Duration, error) {
 	}
 	r.last.Store(&parsedWindow{text, window})
 	return window, nil
-}
-
-func wholeNumber(name, text string, least, most int64) (int64, error) {
-	n, err := rules.ParseCount(text, least, most)
-	if err != nil {
-		return 0, fmt.Errorf("%s: %w", name, err)
-	}
-	return n, nil
-}
-
-// eachOption reads keywords, each at most once, by their syntax: "REFRESH", "LIMIT offset count".
-func eachOption(args, syntaxes []string, use func(keyword string, values []string) error) error {
-	keyword := func(syntax string) string {
-		word, _, _ := strings.Cut(syntax, " ")
-		return word
-	}
-	for seen := 0; len(args) > 0; {
-		i := slices.IndexFunc(syntaxes, func(syntax string) bool { return strings.EqualFold(keyword(syntax), args[0]) })
-		if i < 0 {
-			var valid []string
-			for _, syntax := range syntaxes {
-				valid = append(valid, keyword(syntax))
-			}
-			return rules.Unknown("keyword", args[0], valid)
-		}
-		words := 1 + strings.Count(syntaxes[i], " ")
-		if seen&(1<<i) != 0 {
-			return fmt.Errorf("%s is given twice", keyword(syntaxes[i]))
-		}
-		if len(args) < words {
-			return fmt.Errorf("a value is missing; write %s", syntaxes[i])
-		}
-		if err := use(keyword(syntaxes[i]), args[1:words]); err != nil {
-			return err
-		}
-		seen, args = seen|1<<i, args[words:]
-	}
-	return nil
-}
-
-// replyOr is the reply, unless there is an error.
-func replyOr(err error, reply Reply) Reply {
-	if err != nil {
-		return Fail(err)
-	}
-	return reply
 }
 
 func (r *rates) incr(c *Call) Reply {
@@ -211,9 +164,6 @@ func (r *rates) reset(c *Call) Reply {
 }
 
 func (r *rates) throttle(c *Call) Reply {
-	if len(c.Args) > 5 {
-		return Usagef("wrong number of arguments; nothing follows quantity")
-	}
 	burst, errBurst := wholeNumber("max_burst", c.Args[1], 0, ratelimit.MaxLimit-1)
 	count, errCount := wholeNumber("count", c.Args[2], 1, ratelimit.MaxLimit)
 	period, errPeriod := r.window("period", c.Args[3])

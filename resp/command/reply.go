@@ -32,7 +32,7 @@ type Reply struct {
 	Text   string
 	Items  []Reply
 	Fields []Field
-	Detail *Reply // what an error has to show beyond its text; not sent over RESP
+	Detail *Reply // the status of the job that an error is about; not sent over RESP
 	wait   func() Reply
 }
 
@@ -117,8 +117,7 @@ func FormatDouble(f float64) string {
 }
 
 // MarshalJSON keeps the order of maps. Text that is not UTF-8 becomes
-// {"base64": "..."}, an infinity "inf" or "-inf", and an error
-// {"error": "...", "detail": ...}.
+// {"base64": "..."}, an infinity "inf" or "-inf", and an error {"error": "..."}.
 func (r Reply) MarshalJSON() ([]byte, error) {
 	switch r.Kind {
 	case KindSimple, KindBulk:
@@ -141,11 +140,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 	case KindMap:
 		return marshalFields(r.Fields)
 	case KindError:
-		fields := []Field{{"error", Bulk(r.Text)}}
-		if r.Detail != nil {
-			fields = append(fields, Field{"detail", *r.Detail})
-		}
-		return marshalFields(fields)
+		return json.Marshal(map[string]string{"error": r.Text})
 	default:
 		return []byte("null"), nil
 	}

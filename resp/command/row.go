@@ -14,6 +14,8 @@ type Row struct {
 	// Arity counts words as Redis does: with the name, and -n for at least n.
 	// Zero leaves the counting to the handler.
 	Arity int
+	// MaxArity, if not zero, is the most words that a negative Arity admits.
+	MaxArity int
 	// Access lists the words of which one is enough. None admits every user.
 	Access  []Access
 	Mode    Mode
@@ -61,6 +63,9 @@ type Session struct {
 	Selected   bool // SELECT was sent, so DB is the client's own choice
 	Protocol   int  // 2 or 3
 	Quit       bool // the client asked for the connection to be closed
+	OneShot    bool // the process ends with this command, so no job can outlive it
+
+	inTransaction bool // between MULTI and its EXEC or DISCARD
 }
 
 // LocalSession is the session of a command given to the program itself, by

@@ -116,11 +116,13 @@ func (t *Table) Start(ctx context.Context, s *Session, words []string) (started 
 	switch {
 	case s.User == nil && (row == nil || !row.public):
 		started.reply = coded("NOAUTH", "Authentication required.")
+	case s.inTransaction && (row == nil || !row.public), row == nil && strings.EqualFold(words[0], "MULTI"):
+		started.reply = refuseTransaction(s, words[0])
 	case row == nil:
 		started.reply = t.unknownCommand(words[0])
 	case len(row.Access) > 0 && !slices.ContainsFunc(row.Access, s.User.Can):
 		started.reply = Deniedf("user %s may not run %s, which needs %s in allow", s.User.Name, row.Name, row.needs())
-	case row.Arity > 0 && len(words) != row.Arity, len(words) < -row.Arity:
+	case row.Arity > 0 && len(words) != row.Arity, len(words) < -row.Arity, row.MaxArity > 0 && len(words) > row.MaxArity:
 		started.reply = row.misused()
 	default:
 		started.reply = row.Handler(&Call{s, ctx, words[1:]})

@@ -56,7 +56,7 @@ func TestConnectionCommands(t *testing.T) {
 		"CLIENT ID", "1", "CLIENT GETNAME", "null", "CLIENT SETNAME app", "OK", "CLIENT SETNAME \x1b", "printable",
 		"CLIENT GETNAME", `"app"`, "CLIENT SETINFO lib-name x", "OK", "CLIENT KILL hunter2", "unknown subcommand",
 		"HELLO", `"proto":2,"id":1`, "HELLO 4", "NOPROTO", "HELLO 3 SETNAME web", `"proto":3`, "CLIENT GETNAME", `"web"`,
-		"SELECT -1", "whole number", "SELECT 99999999999", "whole number", "AUTH anything", "OK",
+		"SELECT -1", "whole number", "SELECT 65536", "whole number", "AUTH anything", "OK",
 	)
 	if s.Selected {
 		t.Error("a refused SELECT counted")
@@ -141,7 +141,7 @@ func TestOneRowFeedsHelpDocsAndReference(t *testing.T) {
 	table := standInTable(t)
 	const line = "CLEAN.RUN MATCH glob [MATCH glob ...] <DEL | EXPIRE duration> [score member ...] [A | B]"
 	converse(t, table, LocalSession(0),
-		"CLEAN.HELP", `"CLEAN.RUN     Sweep."`, "CLEAN.HELP clean.rn", "did you mean",
+		"CLEAN.HELP", `"CLEAN.RUN     Sweep."`, "CLEAN.HELP clean.rn", "did you mean", "CLEAN.HELP a b", "wrong number",
 		"CLEAN.HELP run", `"Access: rules or read.","","DEL|UNLINK","    Removes the key.","","Examples:","    CLEAN.RUN MATCH a DEL"]`,
 		"COMMAND COUNT", fmt.Sprint(len(table.Rows())), "COMMAND", `[["clean.run",-2,`, "COMMAND LIST", "unknown subcommand",
 		"COMMAND INFO get aset.add", `[null,["aset.add",2,[],0,0,0,[],[],[],[]]]`, "COMMAND DOCS get", "{}",
@@ -199,8 +199,8 @@ func TestReplyAsJSON(t *testing.T) {
 		Field{"a", Strings([]string{"t:\xff", "x\ny"})},
 		Field{"m", ArrayOf([]float64{0.5, math.Inf(1)}, Double)},
 	)
-	const want = `{"error":"ERR failed","detail":{"z":[9223372036854775807,1,null,[],{}],"a":[{"base64":"dDr/"},"x\ny"],"m":[0.5,"inf"]}}`
-	if got, err := json.Marshal(Failf("failed").WithDetail(tree)); string(got) != want {
+	const want = `[{"error":"ERR failed"},{"z":[9223372036854775807,1,null,[],{}],"a":[{"base64":"dDr/"},"x\ny"],"m":[0.5,"inf"]}]`
+	if got, err := json.Marshal(Array(Failf("failed"), tree)); string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

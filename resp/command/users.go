@@ -87,14 +87,21 @@ func newAccounts(users []User) (accounts, error) {
 }
 
 func checkAllow(allow []Access) error {
-	valid := accessNames(accessWords)
 	if len(allow) == 0 {
-		return fmt.Errorf("allow is empty; list some of %s", strings.Join(valid, ", "))
+		return fmt.Errorf("allow is empty; list some of %s", strings.Join(accessNames(accessWords), ", "))
 	}
-	for _, word := range accessNames(allow) {
-		if !slices.Contains(valid, word) {
-			return rules.Unknown("allow word", word, valid)
+	for _, word := range allow {
+		if err := CheckAccess(string(word)); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// CheckAccess refuses a word that is none of the access words.
+func CheckAccess(word string) error {
+	if !slices.Contains(accessWords, Access(word)) {
+		return rules.Unknown("allow word", word, accessNames(accessWords))
 	}
 	return nil
 }

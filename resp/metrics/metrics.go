@@ -3,9 +3,6 @@
 package metrics
 
 import (
-	"context"
-	"io"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -13,46 +10,44 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
-	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
-// readyFor is how long one answer of the upstream serves every probe.
-const readyFor = time.Second
-
-// Metrics is an engine.Observer and an http.Handler. Its Command method is for command.Table.Observe.
+// Metrics is an engine.Observer. Its Command method is for command.Table.Observe.
 type Metrics struct {
-	http.Handler
+	registry                                     *prometheus.Registry
 	running                                      prometheus.Gauge
 	jobs, keys, elements, waited, passed, served *prometheus.CounterVec
 	success                                      *prometheus.GaugeVec
 	took                                         *prometheus.HistogramVec
 
-	up      *upstream.Upstream
 	mu      sync.Mutex
-	checked time.Time
-	ready   bool
+	counted map[jobRun][]sweep.RuleCounts // what has been added for each job under way
 }
 
-// New does not contact the upstream until /readyz is asked for.
-func New(up *upstream.Upstream) *Metrics {
+// jobRun tells jobs apart, since an ID can be used again.
+type jobRun struct {
+	id      string
+	started time.Time
+}
+
+// New starts every count at zero.
+func New() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(prometheus.WrapRegistererWithPrefix("redsweep_", registry))
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	mux := http.NewServeMux()
 	m := &Metrics{
-		Handler: mux, up: up,
+		registry: registry, counted: map[jobRun][]sweep.RuleCounts{},
 		running:  add.NewGauge(prometheus.GaugeOpts{Name: "jobs_running", Help: "Jobs under way, paused ones included."}),
 		jobs:     counter("jobs_total", "Jobs that have ended, by state.", "state"),
-		keys:     counter("keys_total", "Keys counted by jobs that have ended. The rule is empty for one given in a command.", "rule", "dry", "result"),
-		elements: counter("elements_removed_total", "Elements removed by jobs that have ended.", "rule", "dry"),
+		keys:     counter("keys_total", "Keys counted by jobs. The rule is empty for one given in a command.", "rule", "dry", "result"),
+		elements: counter("elements_removed_total", "Elements removed by jobs.", "rule", "dry"),
 		waited:   counter("wait_seconds_total", "Time that sweeps have spent waiting.", "reason"),
 		passed:   counter("schedule_passed_over_total", "Due times at which a rule did not run.", "rule", "reason"),
 		served:   counter("commands_total", "Commands answered.", "command", "outcome"),
@@ -67,26 +62,7 @@ func New(up *upstream.Upstream) *Metrics {
 	for _, state := range []engine.State{engine.Done, engine.Partial, engine.Limited, engine.Cancelled, engine.Failed} {
 		m.jobs.WithLabelValues(string(state))
 	}
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", m.readyz)
 	return m
-}
-
-// readyz does not say what is wrong, because anyone may ask.
-func (m *Metrics) readyz(w http.ResponseWriter, r *http.Request) {
-	m.mu.Lock()
-	if time.Since(m.checked) > readyFor {
-		m.ready = m.up.Ping(context.WithoutCancel(r.Context())) == nil
-		m.checked = time.Now()
-	}
-	ready := m.ready
-	m.mu.Unlock()
-	if !ready {
-		http.Error(w, "the upstream does not answer", http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = io.WriteString(w, "ok\n")
 }
 
 // Command counts an answered command.
@@ -98,30 +74,61 @@ func (m *Metrics) Command(name string, outcome command.Outcome, took time.Durati
 // JobStarted counts a job as running.
 func (m *Metrics) JobStarted() { m.running.Inc() }
 
-// JobEnded adds a job's counts to those of its rules.
+// JobEnded adds the rest of a job's counts, and notes its rules' success.
 func (m *Metrics) JobEnded(s engine.Status) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.count(&s)
+	delete(m.counted, jobRun{s.ID, s.Started})
 	m.running.Dec()
 	m.jobs.WithLabelValues(string(s.State)).Inc()
-	counts := s.Rules
-	if !s.Named {
-		counts = []sweep.RuleCounts{{Counts: s.Counts}}
-	}
-	for _, r := range counts {
-		rule, dry := label(r.Name), "0"
-		if s.Dry || r.Dry {
-			dry = "1"
+	if s.Named && s.State != engine.Failed && s.State != engine.Cancelled {
+		for _, r := range s.Rules {
+			m.success.WithLabelValues(ruleLabels(&s, &r)).SetToCurrentTime()
 		}
-		for _, count := range command.Counts(&r.Counts) {
+	}
+}
+
+// catchUp adds what the jobs under way have counted since the last scrape. It lists
+// them under the lock, so that none is counted again after its JobEnded.
+func (m *Metrics) catchUp(e *engine.Engine) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range e.Jobs() {
+		if !s.State.Ended() {
+			m.count(&s)
+		}
+	}
+}
+
+// count adds what is new in a job's counts to those of its rules.
+func (m *Metrics) count(s *engine.Status) {
+	run, now := jobRun{s.ID, s.Started}, s.Rules
+	if !s.Named {
+		now = []sweep.RuleCounts{{Counts: s.Counts}}
+	}
+	before := make([]sweep.RuleCounts, len(now))
+	copy(before, m.counted[run])
+	m.counted[run] = now
+	for i, r := range now {
+		rule, dry := ruleLabels(s, &r)
+		added := command.Counts(&before[i].Counts)
+		for at, count := range command.Counts(&r.Counts) {
+			more := float64(max(0, count.Value.Int-added[at].Value.Int))
 			if count.Name == "elements" {
-				m.elements.WithLabelValues(rule, dry).Add(float64(count.Value.Int))
+				m.elements.WithLabelValues(rule, dry).Add(more)
 			} else {
-				m.keys.WithLabelValues(rule, dry, count.Name).Add(float64(count.Value.Int))
+				m.keys.WithLabelValues(rule, dry, count.Name).Add(more)
 			}
 		}
-		if s.Named && s.State != engine.Failed && s.State != engine.Cancelled {
-			m.success.WithLabelValues(rule, dry).SetToCurrentTime()
-		}
 	}
+}
+
+func ruleLabels(s *engine.Status, r *sweep.RuleCounts) (rule, dry string) {
+	if s.Dry || r.Dry {
+		return label(r.Name), "1"
+	}
+	return label(r.Name), "0"
 }
 
 // Waited adds to the time spent waiting.

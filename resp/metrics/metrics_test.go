@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,15 +17,37 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-func start(t *testing.T) (*redistest.Server, *upstream.Upstream, *metrics.Metrics) {
+// rig is an observed engine with one named rule.
+type rig struct {
+	http.Handler
+	*metrics.Metrics
+	server *redistest.Server
+	do     func(line string) command.Reply
+}
+
+func start(t *testing.T) rig {
 	t.Parallel()
-	server := redistest.Start(t)
+	server, m := redistest.Start(t), metrics.New()
 	up, err := upstream.Open(upstream.Config{URL: server.URL()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(up.Close)
-	return server, up, metrics.New(up)
+	e, err := engine.New(engine.Config{Upstream: up, Observer: m, Log: slog.New(slog.DiscardHandler), Rules: engine.Ruleset{Named: []rules.Named{
+		{Name: "ttl\"\xff", Form: rules.Enforce, Words: strings.Fields("PREFIX private: DEFAULT 1h RATE 50")},
+	}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close(context.Background()) })
+	table, err := command.NewTable(nil, command.CleanRows(e))
+	if err != nil {
+		t.Fatal(err)
+	}
+	table.Observe = m.Command
+	return rig{m.Handler(e, up), m, server, func(line string) command.Reply {
+		return table.Do(t.Context(), command.LocalSession(0), strings.Fields(line)...)
+	}}
 }
 
 func get(h http.Handler, path string) *httptest.ResponseRecorder {
@@ -34,22 +57,10 @@ func get(h http.Handler, path string) *httptest.ResponseRecorder {
 }
 
 func TestMetrics(t *testing.T) {
-	server, up, m := start(t)
-	redistest.Fill(t, server.Client, "private:", 30)
-	e, err := engine.New(engine.Config{Upstream: up, Observer: m, Log: slog.New(slog.DiscardHandler), Rules: engine.Ruleset{Named: []rules.Named{
-		{Name: "ttl\"\xff", Form: rules.Enforce, Words: strings.Fields("PREFIX private: DEFAULT 1h RATE 50")},
-	}}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer e.Close(context.Background())
-	table, err := command.NewTable(nil, command.CleanRows(e))
-	if err != nil {
-		t.Fatal(err)
-	}
-	table.Observe = m.Command
+	m := start(t)
+	redistest.Fill(t, m.server.Client, "private:", 30)
 	for _, line := range []string{"CLEAN.RUN RULE *", "CLEAN.DRY PREFIX private: DEL", "CLEAN.RUN PREFIX private: DEL LIMIT 4 ID private", "CLEAN.RUN private", "private"} {
-		table.Do(t.Context(), command.LocalSession(0), strings.Fields(line)...)
+		m.do(line)
 	}
 	m.PassedOver("nightly", "running")
 
@@ -71,8 +82,32 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
+func TestKeysAreCountedAsAJobGoesAndOnlyOnce(t *testing.T) {
+	m := start(t)
+	const keys = 5000
+	redistest.Fill(t, m.server.Client, "k:", keys)
+	changed := func() int {
+		_, rest, _ := strings.Cut(get(m, "/metrics").Body.String(), `keys_total{dry="0",result="changed",rule=""} `)
+		line, _, _ := strings.Cut(rest, "\n")
+		n, _ := strconv.Atoi(line)
+		return n
+	}
+	m.do("CLEAN.RUN PREFIX k: DEL RATE 50 ASYNC ID slow")
+	redistest.Eventually(t, "the count moves", func() bool { return changed() > 0 })
+	first := changed()
+	redistest.Eventually(t, "it moves again", func() bool { return changed() > first })
+	if state := m.do("CLEAN.RESUME slow RATE 1000000").Get("state").Text; state != "running" {
+		t.Fatalf("the job is %s", state)
+	}
+	m.do("CLEAN.WAIT slow")
+	if n := changed(); n != keys {
+		t.Errorf("%d changes are counted, of %d", n, keys)
+	}
+}
+
 func TestProbes(t *testing.T) {
-	server, _, m := start(t)
+	m := start(t)
+	server := m.server
 	const probes = 50
 	before := server.Calls("ping")
 	for range probes {

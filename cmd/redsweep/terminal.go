@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+
+	"github.com/redsweep/redsweep/rules"
+)
+
+// printable leaves text as it is, unless a terminal would act on some of it.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unprintable) {
+		return rules.Quote(text)
+	}
+	return text
+}
+
+func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+
+var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
+
+// hideLogin blots out the passwords of any URL in the text.
+func hideLogin(text string) string { return urlLogin.ReplaceAllString(text, "$1$3***$2") }
+
+// printError allows for a URL that was typed where a file or a keyword belongs.
+func printError(message string) {
+	lines := strings.Split(hideLogin(message), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	fmt.Fprintln(os.Stderr, "redsweep:", strings.Join(lines, "\n"))
+}
+
+// clip cuts text to a width on a terminal.
+func clip(text string, width int) string {
+	if uniseg.StringWidth(text) <= width {
+		return text
+	}
+	kept := ""
+	for parts := uniseg.NewGraphemes(text); parts.Next() && uniseg.StringWidth(kept)+parts.Width() < width; {
+		kept += parts.Str()
+	}
+	return kept + "…"
+}
+
+const columnGap = "  "
+
+// columnWidths measures cells as a terminal shows them.
+func columnWidths(rows [][]string) (widths []int) {
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], uniseg.StringWidth(cell))
+		}
+	}
+	return widths
+}
+
+// printColumns aligns cells, to the right in the columns listed.
+func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
+	widths := columnWidths(rows)
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			pad := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
+			if slices.Contains(right, i) {
+				line += pad + cell + columnGap
+			} else {
+				line += cell + pad + columnGap
+			}
+		}
+		fmt.Fprintln(w, strings.TrimRight(line, " "))
+	}
+}
+
+// shellLine writes words so that a shell passes them on unchanged. Unprintable bytes
+// take $'...', which bash, zsh and ksh read.
+func shellLine(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		switch {
+		case strings.ContainsFunc(word, unprintable):
+			quoted[i] = "$'"
+			for _, b := range []byte(word) {
+				if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+					quoted[i] += fmt.Sprintf(`\%03o`, b)
+				} else {
+					quoted[i] += string(b)
+				}
+			}
+			quoted[i] += "'"
+		case rules.Quote(word) == word && word[0] != '=':
+			quoted[i] = word
+		default:
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
