@@ -120,10 +120,13 @@ func (c *compiler) bindCall(name string, args []ast.Node) ([]ast.Node, error) {
 		c.names |= FactRead
 	case "json":
 		path, ok := args[1].(*ast.StringNode)
-		if !ok || slices.Contains(strings.Split(path.Value, "."), "") {
+		var parts []string
+		if ok {
+			parts = strings.Split(path.Value, ".")
+		}
+		if !ok || slices.Contains(parts, "") {
 			return nil, errors.New(`json() needs a literal path such as "a.b"`)
 		}
-		parts := strings.Split(path.Value, ".")
 		for i := range parts {
 			parts[i] = gjson.Escape(parts[i])
 		}

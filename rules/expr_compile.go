@@ -10,8 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
+	exprcompiler "github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/file"
 	exprparser "github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
@@ -41,8 +42,11 @@ type visitor func(*ast.Node)
 func (v visitor) Visit(node *ast.Node) { v(node) }
 
 func parses(text string) bool {
+	if len(text) > maxExpression {
+		return false
+	}
 	_, err := exprparser.Parse(text)
-	return len(text) <= maxExpression && err == nil
+	return err == nil
 }
 
 // filter compiles a true-or-false expression, and rewrites text with its constants worked out.
@@ -78,25 +82,19 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	if err = checkTypes(root); err != nil {
+	config := conf.New(&Judge{})
+	for _, declare := range slices.Concat(factFunctions, valueFunctions) {
+		declare(config)
+	}
+	if err = checkTypes(root, config); err != nil {
 		return 0, exprError(err, source)
 	}
-	kind := root.Type().Kind()
 	ast.Walk(&root, visitor(guardOperator))
 	c.Rule.names |= c.names
-	c.program, err = build(root)
-	return kind, exprError(err, source)
-}
-
-// build compiles a tree. expr takes only text, so the tree replaces a placeholder.
-func build(root ast.Node) (*vm.Program, error) {
-	placed := false
-	place := visitor(func(node *ast.Node) {
-		if !placed {
-			*node, placed = root, true
-		}
-	})
-	return expr.Compile("nil", slices.Concat(factFunctions, valueFunctions, []expr.Option{expr.Env(&Judge{}), expr.Optimize(false), expr.Patch(place)})...)
+	if err = infer(root, config); err == nil {
+		c.program, err = exprcompiler.Compile(&exprparser.Tree{Node: root}, config)
+	}
+	return kindOf(root), exprError(err, source)
 }
 
 func exprError(err error, source string) error {

@@ -86,6 +86,9 @@ func TestExpressionsThatWouldMislead(t *testing.T) {
 	for where, naming := range map[string]string{
 		`(persistent ? "5" : 5) != 5`:           "all text or all numbers",
 		`int(persistent ? "5" : 5) != 5`:        "all text or all numbers",
+		`log2(key) != 1`:                        "cannot use",
+		`int(value != 5 ? 1 : 0) == 1`:          "mismatched types",
+		`key[value:] != ""`:                     "cannot use",
 		`key not in []`:                         "cannot be empty",
 		`key not in [["a"]]`:                    "cannot use",
 		`split(key, ":") != ["a", "b"]`:         "all text or all numbers",

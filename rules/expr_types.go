@@ -6,16 +6,17 @@ import (
 	"slices"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/checker/nature"
+	"github.com/expr-lang/expr/conf"
+	exprparser "github.com/expr-lang/expr/parser"
 )
 
 // checkTypes is expr's type check, with one rule more: each part has one type, known before any key is read.
 // expr lets a part of unknown type be compared with anything, and then != is true of every key.
-func checkTypes(root ast.Node) (err error) {
+func checkTypes(root ast.Node, config *conf.Config) error {
 	for widened := true; widened; {
-		// The checker does not look again at a call that has a type.
-		ast.Walk(&root, visitor(func(node *ast.Node) { (*node).SetNature(nature.Nature{}) }))
-		if _, err = build(root); err != nil {
+		if err := infer(root, config); err != nil {
 			return err
 		}
 		widened = false
@@ -25,6 +26,14 @@ func checkTypes(root ast.Node) (err error) {
 		return errors.New("a list, the results of ?:, the two sides of == and the values of min() and max() must be all text or all numbers, and a list cannot be empty")
 	}
 	return nil
+}
+
+// infer has expr give each node its type. expr.Compile cannot: it takes only text, and after a patch
+// it checks twice, dropping the first errors and then passing over every call that has a type.
+func infer(root ast.Node, config *conf.Config) error {
+	ast.Walk(&root, visitor(func(node *ast.Node) { (*node).SetNature(nature.Nature{}) }))
+	_, err := checker.Check(&exprparser.Tree{Node: root}, config)
+	return err
 }
 
 // alternatives are the parts of a node that must be of one type. They are the only source of an unknown type.

@@ -33,7 +33,7 @@ var valueFunctions = []expr.Option{
 		return j.finite(toFloat(args[0]))
 	}, new(func(any, any) float64)),
 	function("log2", func(j *Judge, args []exprValue) float64 { return j.finite(math.Log2(toFloat(args[0]))) },
-		new(func(any, any) float64)),
+		new(func(any, int) float64), new(func(any, float64) float64)),
 	function("string", toText, new(func(any, any) string)),
 	caseFunction("upper", strings.ToUpper),
 	caseFunction("lower", strings.ToLower),
