@@ -23,11 +23,10 @@ const (
 	Native Kind = iota
 	EnforceExpire
 	CleanRedis
-	ScanExpire
 )
 
 func (k Kind) String() string {
-	return [...]string{"redsweep", "redis-enforce-expire", "scp-cleanRedis", "scan-expire"}[k]
+	return [...]string{"redsweep", "redis-enforce-expire", "scp-cleanRedis"}[k]
 }
 
 // Server is the upstream that another tool's rule names. It is zero when the rule names none,

@@ -19,7 +19,11 @@ var ruleKeywords, ruleFields = func() (keywords []rules.Keyword, fields []string
 	return keywords, fields
 }()
 
-var argName = regexp.MustCompile(`^[\w-]+$`)
+var (
+	argName       = regexp.MustCompile(`^[\w-]+$`)
+	variableName  = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
+	patternEscape = regexp.MustCompile(`\\[^nrtbax"'\\]`)
+)
 
 func (r *reader) native(root *node, file *File) {
 	r.settings(root, file)
@@ -59,31 +63,53 @@ func (r *reader) nativeRule(n *node) Rule {
 		r.fail(n.get("schedule"), r.CheckSchedule(d.Schedule))
 	}
 	for _, k := range ruleKeywords {
-		switch field := n.get(k.Name); {
-		case field == nil:
-		case len(k.Args) == 0:
-			if r.boolean(field) {
-				d.say(field, k.Name)
-			}
-		case k.Repeats:
-			for _, item := range r.items(field) {
-				d.say(item, k.Name, r.text(item))
-			}
-		case k.Group == rules.Selection:
-			d.say(field, k.Name, r.text(field))
-		default:
-			d.say(field, k.Name, r.number(field))
+		if field := n.get(k.Name); field != nil {
+			r.keyword(d, k, field)
 		}
 	}
 	// The action comes last, so that one which lacks a value cannot take another field's keyword for it.
-	action := r.need(n, "action")
-	words, err := rules.Split(r.text(action))
-	r.fail(action, err)
+	r.action(d, r.need(n, "action"))
+	for i, word := range d.Words {
+		if mark := variableName.FindString(word); mark != "" {
+			r.failf(d.from[i], "%s is not replaced in a rule; use args, or in a pattern write $\\{ for those characters", rules.Brief(mark))
+		}
+	}
+	return r.check(d, n)
+}
+
+func (r *reader) keyword(d *draft, k rules.Keyword, field *node) {
+	switch {
+	case len(k.Args) == 0:
+		if r.boolean(field) {
+			d.say(field, k.Name)
+		}
+	case k.Repeats:
+		items := r.items
+		if k.Name == "EXCEPT" {
+			items = r.spared
+		}
+		for _, item := range items(field) {
+			d.say(item, k.Name, r.text(item))
+		}
+	case k.Group == rules.Selection:
+		d.say(field, k.Name, r.text(field))
+	default:
+		d.say(field, k.Name, r.number(field))
+	}
+}
+
+func (r *reader) action(d *draft, n *node) {
+	text := r.text(n)
+	words, err := rules.Split(text)
+	r.fail(n, err)
+	// redis-cli reads "\d" as d, which is a different regular expression.
+	if len(patternEscape.FindAllString(strings.Join(words, " "), -1)) < len(patternEscape.FindAllString(text, -1)) {
+		r.failf(n, "double quotes drop a backslash; write two, or put the word in single quotes")
+	}
 	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
 		d.Form, words = rules.Enforce, words[1:]
 	} else if len(words) > 0 && rules.Nearest(words[0], []string{"ENFORCE.TTL"}) != "" {
-		r.fail(action, rules.Unknown("action", words[0], []string{"ENFORCE.TTL"}))
+		r.fail(n, rules.Unknown("action", words[0], []string{"ENFORCE.TTL"}))
 	}
-	d.say(action, words...)
-	return r.check(d, n)
+	d.say(n, words...)
 }

@@ -95,13 +95,15 @@ rules:
     action: EXPIRE 1h
   - {<<: *base, name: merged, limit: 1}
   - {name: fields, match: "*", default: 60, max: 1h, action: enforce.ttl, schedule: "@every 10m", args: []}
-  - {name: dollars, regex: "^a${2}$", match: "${HOST}*", action: DEL}
+  - {name: escapes, match: a*, except: ["a, b"], action: SREM "member matches '\\\\d'"}
+  - {name: dollars, regex: "^a${2}$", match: '$\{HOST}*', action: DEL}
 `)
 	const all = `CLEAN.RUN MATCH 'a:*' MATCH 'b:*' PREFIX 007 EXCEPT a:keep TYPE string REGEX '\d$' WHERE persistent DB 0-2 ` +
 		`JITTER 5m EXACT LIMIT 9 RATE 100 LOAD 10% SAMPLE 0 FORCE queues FORCE BIG EXPIRE 1h`
 	same(t, "commands", commands(file), []string{
 		all, strings.Replace(all, "LIMIT 9", "LIMIT 1", 1),
-		`ENFORCE.TTL MATCH '*' DEFAULT 60 MAX 1h`, `CLEAN.RUN MATCH '${HOST}*' REGEX '^a${2}$' DEL`,
+		`ENFORCE.TTL MATCH '*' DEFAULT 60 MAX 1h`, `CLEAN.RUN MATCH 'a*' EXCEPT 'a, b' SREM "member matches '\\\\d'"`,
+		`CLEAN.RUN MATCH '$\{HOST}*' REGEX '^a${2}$' DEL`,
 	})
 	for k, want := range map[*key]rules.Op{
 		{name: "0071", kind: "string"}: rules.OpExpire, {name: "71", kind: "string"}: rules.OpNone,
@@ -161,6 +163,11 @@ func TestBadRules(t *testing.T) {
 		"where: ~":                             "line 5: where: is empty",
 		"except: []":                           "line 5: except: is empty",
 		"except: [a, '']":                      "line 5: except: is empty",
+		"except: a:1*, a:2*":                   "line 5: except: has a comma or a space",
+		"except:\n      a:1*\n      a:2*":      "line 5: except: has a comma or a space",
+		"except: a:${HOST}*":                   "line 5: except: '${HOST}' is not replaced in a rule",
+		"limit: 1.000":                         "line 5: limit: 1.000 is not a whole number",
+		"LİMİT: 1":                             "line 5: unknown field",
 		"limit:":                               "line 5: limit: is empty",
 		"limit: 0":                             "line 5: limit: 0 is not a whole number",
 		"type: [hash, set]":                    "line 5: type: takes one value",
@@ -183,16 +190,17 @@ func TestBadRules(t *testing.T) {
 		refused(t, "f.yaml", "rules:\n  - name: r\n    match: a*\n    action: DEL\n    "+fields+"\n", want)
 	}
 	for rule, want := range map[string]string{
-		"name: r, match: a*":                                "action: is missing",
-		"match: a*, action: DEL":                            "name: is missing",
-		"name: 'r*', match: a*, action: DEL":                "name: must be",
-		"name: r, action: DEL":                              "rule r: say which keys",
-		"name: r, match: '*', action: DEL":                  "match: this selects every key",
-		"name: r, match: a*, action: DELL":                  "action: unknown keyword DELL; did you mean DEL?",
-		"name: r, match: a*, action: ENFORCE_TTL MAX 1d":    "did you mean ENFORCE.TTL?",
-		"name: r, match: a*, action: LREM 0, backup: true":  "action: LREM must be followed by",
-		"name: r, match: a*, action: \"HDEL 'field == 1\"":  "action: a quote is never closed",
-		"name: r, match: a*, limit: 5, action: DEL LIMIT 6": "action: LIMIT is given twice",
+		"name: r, match: a*":                                     "action: is missing",
+		"match: a*, action: DEL":                                 "name: is missing",
+		"name: 'r*', match: a*, action: DEL":                     "name: must be",
+		"name: r, action: DEL":                                   "rule r: say which keys",
+		"name: r, match: '*', action: DEL":                       "match: this selects every key",
+		`name: r, match: a*, action: SREM "member matches '\d'"`: "action: double quotes drop a backslash",
+		"name: r, match: a*, action: DELL":                       "action: unknown keyword DELL; did you mean DEL?",
+		"name: r, match: a*, action: ENFORCE_TTL MAX 1d":         "did you mean ENFORCE.TTL?",
+		"name: r, match: a*, action: LREM 0, backup: true":       "action: LREM must be followed by",
+		"name: r, match: a*, action: \"HDEL 'field == 1\"":       "action: a quote is never closed",
+		"name: r, match: a*, limit: 5, action: DEL LIMIT 6":      "action: LIMIT is given twice",
 	} {
 		refused(t, "f.yaml", "rules:\n  - {"+rule+"}", "line 2", want)
 	}
@@ -204,6 +212,7 @@ func TestBadSettings(t *testing.T) {
 		"upstream:":                    "upstream: is empty",
 		"protect:":                     "protect: is empty",
 		"protect: ['a[']":              "protect: the pattern",
+		"protect: a:*,b:*":             "protect: has a comma",
 		"users:":                       "users: is empty",
 		"rules:":                       "rules: is empty",
 		"timezone: Mars/Olympus":       "timezone: unknown time zone",

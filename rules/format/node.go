@@ -48,10 +48,11 @@ func (n *node) empty() bool { return n == nil || n.text == "" && len(n.children)
 // No method repeats a value in an error unless it is a number or a choice, since it may be a password.
 type reader struct {
 	Options
-	path  string
-	lines [][]byte
-	spent int
-	err   error
+	path   string
+	source []byte
+	starts []int // the offset of each line
+	spent  int
+	err    error
 }
 
 func (r *reader) failf(n *node, format string, args ...any) { r.fail(n, fmt.Errorf(format, args...)) }
@@ -85,7 +86,7 @@ func (r *reader) fields(n *node, valid ...string) {
 	}
 	for _, child := range n.children {
 		switch at := (&node{line: child.line}); {
-		case slices.Contains(valid, strings.ToLower(child.name)):
+		case slices.ContainsFunc(valid, func(name string) bool { return strings.EqualFold(name, child.name) }):
 		case strings.ContainsAny(child.name, ":= ") || child.shape == null && rules.Nearest(child.name, valid) == "":
 			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.
 			r.failf(at, "an unknown field; write name: value, with a space after the colon and quotes around a value with a comma")
@@ -141,6 +142,14 @@ func (r *reader) items(n *node) []*node {
 	return []*node{n}
 }
 
+// spared is items for the patterns that keep keys safe. Several of them, run together as one, would match nothing.
+func (r *reader) spared(n *node) []*node {
+	if n.shape == scalar && strings.ContainsAny(n.text, ", \t\n") {
+		r.failf(n, `has a comma or a space; write patterns as a list, as in ["a:*", "b:*"], even if this is one`)
+	}
+	return r.items(n)
+}
+
 // choice returns one of the valid words, in their spelling.
 func (r *reader) choice(n *node, valid ...string) string {
 	text := strings.TrimSpace(r.text(n))
@@ -167,9 +176,9 @@ func (r *reader) boolean(n *node) bool {
 	return false
 }
 
-var padded = regexp.MustCompile(`^\s*([\d_]+)(?:\.0+)?\s*$`)
+var padded = regexp.MustCompile(`^\s*([\d_]+)(?:\.00?)?\s*$`)
 
-// number is text, with 1_000 and 1000.0, as some generators write it, made 1000.
+// number is text, with 1_000 and 1000.0, as some generators write it, made 1000. 1.000 may be a thousand, and stays.
 func (r *reader) number(n *node) string {
 	text := r.text(n)
 	if digits := padded.FindStringSubmatch(text); digits != nil {

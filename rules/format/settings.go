@@ -92,11 +92,11 @@ func (r *reader) settings(root *node, file *File) {
 	set(s, "timezone", &into.Timezone, func(n *node) string { return valid(r, n, time.LoadLocation) })
 	set(s, "max_clients", &into.MaxClients, func(n *node) int { return r.whole(n, 1, 1e6) })
 	set(s, "protect", &into.Protect, func(n *node) (globs []string) {
-		if n.shape != list {
-			return []string{valid(r, n, rules.ParseGlob)}
-		}
-		for _, item := range r.items(n) {
-			globs = append(globs, valid(r, r.expand(item), rules.ParseGlob))
+		for _, item := range r.spared(n) {
+			if n.shape == list { // a single value has been expanded already
+				item = r.expand(item)
+			}
+			globs = append(globs, valid(r, item, rules.ParseGlob))
 		}
 		return globs
 	})
