@@ -3,6 +3,8 @@ package shape
 import (
 	"strings"
 	"unicode/utf8"
+
+	"github.com/redsweep/redsweep/rules"
 )
 
 // A shape is a name with wildcards in it. They are control bytes, which mask
@@ -273,14 +275,11 @@ func findMail(s string) (from, to int) {
 func glob(shape []byte) string {
 	var b []byte
 	for _, c := range shape {
-		switch {
-		case c <= learned:
+		if c <= learned {
 			b = wildcard(b)
-		case strings.IndexByte(`*?[]\`, c) >= 0:
-			b = append(b, '\\', c)
-		default:
+		} else {
 			b = append(b, c)
 		}
 	}
-	return strings.ReplaceAll(string(b), "\x00", "*")
+	return strings.ReplaceAll(rules.EscapeGlob(string(b)), "\x00", "*")
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/redsweep/redsweep/rules"
 )
 
 func TestNamesAreMaskedByTheirSpelling(t *testing.T) {
@@ -195,32 +197,9 @@ func TestTopSumsAndOrders(t *testing.T) {
 	}
 }
 
-// matches is Redis's glob, for patterns whose only unescaped special is *.
 func matches(pattern, name string) bool {
-	parts := [][]byte{nil}
-	for i := 0; i < len(pattern); i++ {
-		switch pattern[i] {
-		case '*':
-			parts = append(parts, nil)
-		case '?', '[', ']':
-			return false
-		case '\\':
-			i++
-			fallthrough
-		default:
-			parts[len(parts)-1] = append(parts[len(parts)-1], pattern[i])
-		}
-	}
-	name, ok := strings.CutPrefix(name, string(parts[0]))
-	if len(parts) == 1 {
-		return ok && name == ""
-	}
-	for _, part := range parts[1 : len(parts)-1] {
-		var found bool
-		_, name, found = strings.Cut(name, string(part))
-		ok = ok && found
-	}
-	return ok && strings.HasSuffix(name, string(parts[len(parts)-1]))
+	g, err := rules.ParseGlob(pattern)
+	return err == nil && (g.Match(name) || pattern == "" && name == "")
 }
 
 // verify checks the totals, and that each key's group matches it. To learn a
