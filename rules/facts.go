@@ -54,12 +54,14 @@ type Read struct {
 	Reply  Reply
 }
 
-// Reply is a server's answer to a Read.
+// Reply is a server's answer to a command.
 type Reply struct {
+	Kind  byte // its first byte in RESP2
 	Null  bool // nil, or the key is of another type
 	Int   int64
 	Text  string
 	Items []Reply
+	Err   error // a refusal, or a failure of the connection
 }
 
 // at returns an element of a list, or a missing reply.

@@ -149,12 +149,7 @@ func TestLimitAndSample(t *testing.T) {
 		equal(t, "limited", status.Limited, true)
 		slices.Sort(status.Sample)
 		equal(t, "sample", len(slices.Compact(status.Sample)), 777)
-		// A table that shrinks makes SCAN repeat keys, and a repeat holds a place under LIMIT until its UNLINK.
-		limit := " LIMIT 1223"
-		if strings.HasSuffix(line, "DEL") {
-			limit = " LIMIT 2000"
-		}
-		rest := r.both(line + limit)
+		rest := r.both(line + " LIMIT 1223")
 		equal(t, "the rest", rest.Changed, 1223)
 		equal(t, "limited, with nothing left", rest.Limited, false)
 	}

@@ -2,22 +2,23 @@ package sweep
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// sent is one write and the keys that it is for. Only UNLINK has several.
-type sent struct {
-	call  *call
+// pending is a step's writes, from when they are queued until their replies are settled.
+// They are the first commands of their round trip.
+type pending struct {
 	items []*item
+	// commands are the keys of each command. Only UNLINK has several.
+	commands [][]*item
+	guarded  bool
+	watched  int // keys
+	record   journal.Batch
 }
 
 // answeredOK stands for a reply that holds no count.
@@ -30,9 +31,11 @@ func editWeight(it *item) int64 {
 	return it.Edit.Elements
 }
 
-// commit makes the step's writes. It is the one place where a dry run differs from a real one.
-func (w *worker) commit(ctx context.Context) {
-	writes := w.writes[:0]
+// commit queues the step's writes. It is the one place where a dry run differs from a real one.
+// Under WATCH they are made only if no watched key has been written since it was read.
+func (w *worker) commit() {
+	w.send()
+	p := &w.pending
 	for _, it := range w.writes {
 		switch {
 		case w.plan.Dry || w.rule(it).DryRun:
@@ -41,74 +44,40 @@ func (w *worker) commit(ctx context.Context) {
 		case w.fault != nil:
 			w.requeue(it)
 		default:
-			writes = append(writes, it)
+			p.items = append(p.items, it)
 		}
 	}
 	if len(w.Rules) > 1 {
-		slices.SortStableFunc(writes, func(a, b *item) int { return cmp.Compare(a.at, b.at) })
+		slices.SortStableFunc(p.items, func(a, b *item) int { return cmp.Compare(a.at, b.at) })
 	}
-	if len(writes) > 0 && w.watching {
-		w.transact(ctx, writes)
-	} else if len(writes) > 0 {
-		w.encode(writes)
-		w.wire.send(ctx)
-		for _, s := range w.sent {
-			if s.call.Cmder == redis.Cmder(s.call.integer) {
-				w.settle(s.items, s.call.integer.Val(), s.call.Err())
-			} else {
-				w.settle(s.items, answeredOK, s.call.Err())
-			}
-		}
+	p.guarded, p.watched, w.watching = w.watching, len(w.batch), false
+	var err error
+	if p.record, err = w.record(p.items); err != nil {
+		w.fault = w.fatal(fmt.Errorf("the backup could not be written, so the job stopped before the write: %w", err))
+		p.items = nil
 	}
-	if w.watching {
-		w.wire.word("unwatch")
-		w.wire.send(ctx)
-		w.watching = false
+	switch {
+	case !p.guarded:
+		w.encode()
+	case len(p.items) == 0:
+		w.wire.Put("unwatch")
+	default:
+		w.wire.Put("multi")
+		w.encode()
+		w.wire.Put("exec")
 	}
 }
 
-// transact makes the writes only if no watched key has been written since it was read.
-func (w *worker) transact(ctx context.Context, writes []*item) {
-	record, err := w.record(writes)
-	if err != nil {
-		w.fault = w.fatal(fmt.Errorf("the backup could not be written, so the job stopped before the write: %w", err))
-		return
+// send makes a round trip, and settles any writes that led it.
+func (w *worker) send() []upstream.Value {
+	replies, p := w.wire.send(), &w.pending
+	if p.guarded && len(p.items) > 0 {
+		w.settleTransaction(replies[1:1+len(p.commands)], &replies[1+len(p.commands)])
+	} else {
+		w.settleCommands(replies)
 	}
-	w.wire.word("multi")
-	w.encode(writes)
-	exec := w.wire.nested("exec")
-	w.wire.send(ctx)
-	w.watching = false
-
-	replies, err := exec.tree.Slice()
-	if w.backup != nil && !upstream.Broken(err) {
-		if err := w.backup.Settle(record, err == nil); err != nil {
-			w.fault = w.fatal(fmt.Errorf("the backup could not be written: %w", err))
-		}
-	}
-	switch {
-	case errors.Is(err, redis.Nil):
-		w.conflict(writes)
-	case err != nil || len(replies) != len(w.sent):
-		for _, s := range w.sent {
-			if upstream.Code(err) == "EXECABORT" && s.call.Err() != nil {
-				err = s.call.Err()
-			}
-		}
-		if upstream.Code(err) == "OOM" {
-			err = fmt.Errorf("this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name: %w", err)
-		}
-		w.refuseAll(writes, cmp.Or(err, errors.New("EXEC gave the wrong number of replies")), true)
-	default:
-		for i, s := range w.sent {
-			n, isCount := replies[i].(int64)
-			if !isCount {
-				n = answeredOK
-			}
-			err, _ := replies[i].(error)
-			w.settle(s.items, n, err)
-		}
-	}
+	p.items, p.commands = p.items[:0], p.commands[:0]
+	return replies
 }
 
 // record has the edits on disk before they are made.
@@ -133,49 +102,37 @@ func (w *worker) record(writes []*item) (journal.Batch, error) {
 	return w.backup.Intend(records)
 }
 
-// encode queues the writes, and notes them in w.sent.
-func (w *worker) encode(writes []*item) {
-	// Inside MULTI every reply is QUEUED.
-	number := func(args ...any) *call {
-		if w.watching {
-			return w.wire.word(args...)
-		}
-		return w.wire.number(args...)
-	}
-	w.sent = w.sent[:0]
-	for len(writes) > 0 {
+// encode queues the commands for the pending keys.
+func (w *worker) encode() {
+	conn := w.wire.Conn
+	for writes := w.pending.items; len(writes) > 0; {
 		it, n := writes[0], 1
-		var c *call
 		switch e := &it.Edit; e.Op {
 		case rules.OpUnlink:
-			c = number("unlink", &it.Name)
-			for ; n < len(writes) && w.unlinksWith(it, writes[n]); n++ {
-				c.with(&writes[n].Name)
+			for n < len(writes) && w.unlinksWith(it, writes[n]) {
+				n++
 			}
+			w.putKeys("unlink", writes[:n])
 		case rules.OpExpire:
-			c = number("pexpire", &it.Name, &e.Millis)
+			var when []string
 			if w.can.Conditions {
-				c.with(conditions[e.When]...)
+				when = conditions[e.When]
 			}
+			conn.Begin(3+len(when)).Words("pexpire", it.Name).Number(e.Millis).Words(when...)
 		case rules.OpExpireAt:
-			c = number("pexpireat", &it.Name, &e.Millis)
+			conn.Begin(3).Words("pexpireat", it.Name).Number(e.Millis)
 		case rules.OpPersist:
-			c = number("persist", &it.Name)
+			conn.Put("persist", it.Name)
 		case rules.OpRestore:
-			e.Millis = max(it.Saved.Before, 0)
-			c = w.wire.word("restore", &it.Name, &e.Millis, &it.Saved.Dump, "absttl")
+			conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
 		default:
-			if e.Args[0] == "ltrim" {
-				c = w.wire.word().withAll(e.Args)
-			} else {
-				c = number().withAll(e.Args)
-			}
+			conn.Put(e.Args...)
 		}
-		w.sent, writes = append(w.sent, sent{c, writes[:n]}), writes[n:]
+		w.pending.commands, writes = append(w.pending.commands, writes[:n]), writes[n:]
 	}
 }
 
-var conditions = [...][]any{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
+var conditions = [...][]string{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
 
 // unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
 // share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -11,11 +10,11 @@ import (
 )
 
 // examine finds what the server can do, and refuses a plan that it cannot serve safely.
-func (sh *shard) examine(ctx context.Context, info upstream.Info) (err error) {
+func (sh *shard) examine(info upstream.Info) (err error) {
 	restores := sh.plan.Backup && sh.anyRule((*rules.Rule).Deletes)
 	sizes := sh.uses(rules.FactSize) || sh.plan.Backup || sh.plan.Form == rules.Report
 	start := time.Now()
-	if sh.can, err = sh.node.Probe(ctx, sh.conn, sizes, restores); err != nil {
+	if sh.can, err = upstream.Probe(sh.conn, sizes, restores); err != nil {
 		return err
 	}
 	sh.observe(time.Since(start))

@@ -19,7 +19,7 @@ const deleteSlowly = "CLEAN.RUN PREFIX old: DEL RATE 1000"
 
 // application writes keys of its own beside a sweep. The returned function requires that
 // every one whose write was confirmed is on one of the servers.
-func application(t *testing.T, write func(name string) bool) (survived func(servers ...*redistest.Server)) {
+func application(t *testing.T, write func(name string) bool) (survived func(servers ...*redis.Client)) {
 	var names []string
 	var wrote atomic.Bool
 	stop := repeat(func(i int) {
@@ -30,12 +30,12 @@ func application(t *testing.T, write func(name string) bool) (survived func(serv
 		time.Sleep(2 * time.Millisecond)
 	})
 	redistest.Eventually(t, "the application writes", wrote.Load)
-	return func(servers ...*redistest.Server) {
+	return func(servers ...*redis.Client) {
 		t.Helper()
 		stop()
 		found := map[string]bool{}
 		for _, s := range servers {
-			for _, name := range s.Client.Keys(ctx, "app:*").Val() {
+			for _, name := range s.Keys(ctx, "app:*").Val() {
 				found[name] = true
 			}
 		}
@@ -108,7 +108,7 @@ func TestSlotMigration(t *testing.T) {
 	cluster.CloseMigration(slot, to, from)
 	r.run("CLEAN.RUN PREFIX old: DEL")
 	equal(t, "keys", oldKeys(cluster.Primaries...), 0)
-	survived(cluster.Primaries...)
+	survived(from.Client, to.Client)
 }
 
 func TestClusterFailover(t *testing.T) {
@@ -122,7 +122,7 @@ func TestClusterFailover(t *testing.T) {
 	equal(t, "error", err, nil)
 	now := []*redistest.Server{cluster.Replicas[0], cluster.Primaries[1], cluster.Primaries[2]}
 	equal(t, "keys", oldKeys(now...), 0)
-	survived(now...)
+	survived(now[0].Client, now[1].Client, now[2].Client)
 }
 
 func TestSentinelFailover(t *testing.T) {
@@ -134,7 +134,7 @@ func TestSentinelFailover(t *testing.T) {
 	_, err := r.during(deleteSlowly, sentinel.Failover)
 	equal(t, "error", err, nil)
 	equal(t, "keys", oldKeys(sentinel.Primary), 0)
-	survived(sentinel.Primary)
+	survived(sentinel.Primary.Client)
 }
 
 func TestKilledRestartedAndFrozen(t *testing.T) {
@@ -163,7 +163,7 @@ func TestKilledRestartedAndFrozen(t *testing.T) {
 	}
 	r.run("CLEAN.RUN PREFIX old: DEL")
 	equal(t, "keys, after it came back", oldKeys(server), 0)
-	survived(server)
+	survived(c)
 }
 
 func TestHoldAndCancel(t *testing.T) {
@@ -203,4 +203,19 @@ func TestASweepWaitsForAReplicaThatIsFarBehind(t *testing.T) {
 	replica.Thaw()
 	equal(t, "error", <-ended, nil)
 	equal(t, "keys", oldKeys(primary), 0)
+}
+
+func TestGuardedKeysOfOneSlotShareTransactions(t *testing.T) {
+	t.Parallel()
+	node := redistest.StartCluster(t, 1, 0).Primaries[0]
+	// The names are more than is gathered at once.
+	const n = 12_000
+	padding := strings.Repeat("x", 1000)
+	redistest.FillWith(t, node.Client, n, func(p redis.Pipeliner, i int) {
+		p.Set(ctx, fmt.Sprint("old:{", i%200, "}", padding, i), []string{"fresh", "stale", "stale"}[i%3], 0)
+	})
+	status := open(t, node.URL()).run(`CLEAN.RUN PREFIX old: WHERE 'value == "stale"' DEL`)
+	equal(t, "changed", status.Changed, n*2/3)
+	equal(t, "keys", oldKeys(node), n/3)
+	equal(t, fmt.Sprint(node.Calls("exec"), " transactions are few"), node.Calls("exec") < n/3, true)
 }

@@ -1,30 +1,25 @@
 package sweep
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/bits"
-	"strconv"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// fetch is one read on its way.
+// fetch is one read on its way. Its positions are among the round trip's replies.
 type fetch struct {
 	item  *item
-	fact  rules.Fact
-	call  *call
 	read  *rules.Read // for FactRead
-	clock *call       // for FactDeadline
+	at    int
+	clock int // for FactDeadline
+	fact  rules.Fact
 }
 
-// lengthOf holds interfaces so that using one allocates nothing.
-var lengthOf = map[string]any{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
+var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
 
 // bytesPerWeight converts bytes that the server copies into elements that it handles.
 const bytesPerWeight = 512
@@ -48,21 +43,20 @@ func fetchWeight(it *item) (weight int64) {
 
 // fetch reads what the keys want in one round trip, after a WATCH if the step is guarded.
 // It returns the keys that can be judged again, in the same slice.
-func (w *worker) fetch(ctx context.Context, items []*item) []*item {
+func (w *worker) fetch(items []*item) []*item {
 	if len(items) == 0 {
 		return nil
 	}
-	var multi, watch, clock *call
+	multi, watch, clock := -1, -1, -1
 	if w.judge.Guarded && !w.watching {
 		if !w.canGuard {
 			// If MULTI were refused, the writes sent after it would run unguarded.
-			multi = w.wire.word("multi")
-			w.wire.nested("exec")
+			multi = w.wire.Owed()
+			w.wire.Put("multi")
+			w.wire.Put("exec")
 		}
-		watch = w.wire.word("watch")
-		for _, it := range items {
-			watch.with(&it.Name)
-		}
+		watch = w.wire.Owed()
+		w.putKeys("watch", items)
 	}
 	w.fetches = w.fetches[:0]
 	for _, it := range items {
@@ -70,23 +64,22 @@ func (w *worker) fetch(ctx context.Context, items []*item) []*item {
 			w.ask(it, 1<<bits.TrailingZeros16(uint16(want)), &clock)
 		}
 	}
-	w.sendReads(ctx)
+	replies := w.sendReads()
 
-	if multi != nil && multi.Err() != nil {
-		w.watching = watch.Err() == nil
-		w.refuseAll(items, fmt.Errorf("this needs MULTI, to guard its writes: %w", multi.Err()), false)
-		return nil
-	}
-	if watch != nil {
-		if watch.Err() != nil {
-			w.refuseAll(items, fmt.Errorf("this needs WATCH, to guard its writes: %w", watch.Err()), false)
+	if watch >= 0 {
+		needs, err := "WATCH", replies[watch].Err
+		if w.watching = err == nil; multi >= 0 && replies[multi].Err != nil {
+			needs, err = "MULTI", replies[multi].Err
+		}
+		if err != nil {
+			w.refuseAll(items, fmt.Errorf("this needs %s, to guard its writes: %w", needs, err), false)
 			return nil
 		}
-		w.watching, w.canGuard = true, true
+		w.canGuard = true
 	}
 	for i := range w.fetches {
 		if f := &w.fetches[i]; f.item.failure == nil {
-			f.item.failure = w.store(f)
+			f.item.failure = w.store(f, replies)
 		}
 	}
 	ready := items[:0]
@@ -103,154 +96,131 @@ func (w *worker) fetch(ctx context.Context, items []*item) []*item {
 
 // sendReads gives a nearby server a pass's pages of reads one at a time, so that they alternate with SCAN.
 // Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
-func (w *worker) sendReads(ctx context.Context) {
-	const least, serverReads, wordBytes = 200, 16 << 10, 10
-	n := len(w.fetches)
-	if n >= least && n*(wordBytes*len(w.fetches[0].call.args)+len(w.fetches[0].item.Name)) < serverReads*5/4 && w.nearby() {
+func (w *worker) sendReads() []upstream.Value {
+	const least, serverReads = 200, 16 << 10
+	if len(w.fetches) >= least && w.wire.Queued() < serverReads*5/4 && w.nearby() {
 		w.line.Lock()
 		defer w.line.Unlock()
 	}
-	w.wire.send(ctx)
+	return w.send()
+}
+
+// putKeys queues one command that names all the keys.
+func (w *worker) putKeys(command string, items []*item) {
+	w.wire.Begin(1 + len(items)).Words(command)
+	for _, it := range items {
+		w.wire.Words(it.Name)
+	}
 }
 
 // ask queues the command for one fact.
-func (w *worker) ask(it *item, fact rules.Fact, clock **call) {
-	f, name := fetch{item: it, fact: fact}, &it.Name
+func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
+	f, conn := fetch{item: it, fact: fact}, w.wire.Conn
 	switch fact {
 	case rules.FactType:
-		f.call = w.wire.word("type", name)
+		conn.Put("type", it.Name)
 	case rules.FactTTL:
-		f.call = w.wire.number("pttl", name)
+		conn.Put("pttl", it.Name)
 	case rules.FactIdle:
-		f.call = w.wire.number("object", "idletime", name)
+		conn.Put("object", "idletime", it.Name)
 	case rules.FactShared:
-		f.call = w.wire.number("object", "refcount", name)
+		conn.Put("object", "refcount", it.Name)
 	case rules.FactSize:
-		f.call = w.wire.number("memory", "usage", name)
 		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
 		if w.plan.Backup && !w.rule(it).Uses(rules.FactSize) {
-			f.call.with("samples", "4000")
+			conn.Put("memory", "usage", it.Name, "samples", "4000")
+		} else {
+			conn.Put("memory", "usage", it.Name)
 		}
 	case rules.FactDump:
-		f.call = w.wire.word("dump", name)
+		conn.Put("dump", it.Name)
 	case rules.FactDeadline:
 		// Without PEXPIRETIME the deadline is a sum, so each key needs the clock right beside it.
-		if *clock == nil || !w.can.Deadlines {
-			*clock = w.wire.nested("time")
+		if *clock < 0 || !w.can.Deadlines {
+			*clock = conn.Owed()
+			conn.Put("time")
 		}
 		if f.clock = *clock; w.can.Deadlines {
-			f.call = w.wire.number("pexpiretime", name)
+			conn.Put("pexpiretime", it.Name)
 		} else {
-			f.call = w.wire.number("pttl", name)
+			conn.Put("pttl", it.Name)
 		}
 	case rules.FactLength:
-		if lengthOf[it.Type] == nil {
+		command := lengthOf[it.Type]
+		if command == "" {
 			it.Got(fact, false)
 			return
 		}
-		f.call = w.wire.number(lengthOf[it.Type], name)
+		conn.Put(command, it.Name)
 	case rules.FactValue:
 		if it.ValueMax == 0 {
-			f.call = w.wire.word("get", name)
+			conn.Put("get", it.Name)
 		} else {
-			f.call = w.wire.word("getrange", name, "0", &it.ValueMax)
+			conn.Begin(4).Words("getrange", it.Name, "0").Number(it.ValueMax)
 		}
 	case rules.FactRead:
 		for i := range it.Reads {
-			if f.read = &it.Reads[i]; !f.read.Done {
-				f.call = w.wire.nested().withAll(f.read.Args)
+			if f.read, f.at = &it.Reads[i], conn.Owed(); !f.read.Done {
+				conn.Put(f.read.Args...)
 				w.fetches = append(w.fetches, f)
 			}
 		}
 		return
 	}
+	f.at = conn.Owed() - 1
 	w.fetches = append(w.fetches, f)
 }
 
 // store puts a reply among the key's facts. It returns an error that is more than "not there".
-func (w *worker) store(f *fetch) error {
-	it, err := f.item, f.call.Err()
-	if err != nil {
-		code, gone := upstream.Code(err), errors.Is(err, redis.Nil)
-		if !gone && code != "WRONGTYPE" && code != "NOGROUP" && !strings.HasPrefix(err.Error(), "ERR no such key") {
+func (w *worker) store(f *fetch, replies []upstream.Value) error {
+	it, reply := f.item, &replies[f.at]
+	if err := reply.Err; err != nil {
+		if code := upstream.Code(err); code != "WRONGTYPE" && code != "NOGROUP" && !strings.HasPrefix(err.Error(), "ERR no such key") {
 			return err
 		}
-		if f.read != nil {
-			f.read.Done, f.read.Reply = true, rules.Reply{Null: true}
-		} else {
-			it.Gone = it.Gone || gone
-			it.Got(f.fact, false)
-		}
-		return nil
 	}
-	const absent = -2
-	switch f.fact {
-	case rules.FactRead:
-		f.read.Done, f.read.Reply = true, toReply(f.call.tree.Val())
-		f.call.tree.SetVal(nil)
+	const absent, texts = -2, rules.FactType | rules.FactValue | rules.FactDump
+	switch missing := reply.Null || reply.Err != nil; {
+	case f.read != nil:
+		f.read.Done, f.read.Reply = true, *reply
+		f.read.Reply.Null, *reply = missing, upstream.Value{} // the wire must not reuse its Items
 		return nil
+	case missing:
+		it.Gone = it.Gone || reply.Null
+		it.Got(f.fact, false)
+		return nil
+	case (reply.Kind == ':') == (f.fact&texts != 0) || reply.Kind == '*':
+		return errors.New("a reply is not of the kind that its command gives")
+	}
+	switch f.fact {
 	case rules.FactType:
-		it.Type = f.call.text.Val()
+		it.Type = reply.Text
 		it.Gone = it.Gone || it.Type == "none"
 	case rules.FactValue:
-		it.Value = f.call.text.Val()
-		f.call.text.SetVal("")
+		it.Value, reply.Text = reply.Text, ""
 	case rules.FactDump:
-		it.Dump = f.call.text.Val()
-		f.call.text.SetVal("")
+		it.Dump, reply.Text = reply.Text, ""
 	case rules.FactTTL:
-		it.TTL = f.call.integer.Val()
+		it.TTL = reply.Int
 		it.Gone = it.Gone || it.TTL == absent
 	case rules.FactIdle:
-		it.Idle = f.call.integer.Val()
+		it.Idle = reply.Int
 	case rules.FactShared:
-		it.Shared = f.call.integer.Val() == 1<<31-1
+		it.Shared = reply.Int == 1<<31-1
 	case rules.FactSize:
-		it.Size = f.call.integer.Val()
+		it.Size = reply.Int
 	case rules.FactLength:
-		it.Length = f.call.integer.Val()
+		it.Length = reply.Int
 	case rules.FactDeadline:
-		if it.Clock, err = f.clock.unixMilli(); err != nil {
+		now, err := upstream.Time(&replies[f.clock])
+		if err != nil {
 			return err
 		}
-		if it.Deadline = f.call.integer.Val(); it.Deadline >= 0 && !w.can.Deadlines {
+		if it.Clock, it.Deadline = now.UnixMilli(), reply.Int; it.Deadline >= 0 && !w.can.Deadlines {
 			it.Deadline += it.Clock
 		}
 		it.Gone = it.Gone || it.Deadline == absent
 	}
 	it.Got(f.fact, true)
 	return nil
-}
-
-// unixMilli reads the reply to TIME.
-func (c *call) unixMilli() (int64, error) {
-	parts, err := c.tree.Slice()
-	if err != nil {
-		return 0, err
-	}
-	var numbers [2]int64
-	for i := range min(len(parts), 2) {
-		text, _ := parts[i].(string)
-		numbers[i], _ = strconv.ParseInt(text, 10, 64)
-	}
-	if numbers[0] == 0 {
-		return 0, errors.New("TIME gave no time")
-	}
-	return numbers[0]*1000 + numbers[1]/1000, nil
-}
-
-func toReply(value any) rules.Reply {
-	switch v := value.(type) {
-	case int64:
-		return rules.Reply{Int: v}
-	case string:
-		return rules.Reply{Text: v}
-	case []any:
-		list := make([]rules.Reply, len(v))
-		for i := range v {
-			list[i] = toReply(v[i])
-		}
-		return rules.Reply{Items: list}
-	}
-	return rules.Reply{Null: true}
 }

@@ -120,7 +120,10 @@ func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
 			sh.gate.account(WaitHeld, start)
 			continue
 		}
-		busy, lagging, err := sh.pacer.look(ctx, w, time.Duration(sh.rtt.Load()))
+		if err := w.open(ctx); err != nil {
+			return turn{}, err
+		}
+		busy, lagging, err := sh.pacer.look(w, time.Duration(sh.rtt.Load()))
 		if err != nil {
 			return turn{}, err
 		}
@@ -145,7 +148,7 @@ func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
 			continue
 		}
 		sh.pacer.quiet.RLock()
-		w.spent, w.longest, t.start = 0, 0, time.Now()
+		w.spent, t.start = 0, time.Now()
 		return t, nil
 	}
 }
@@ -162,11 +165,14 @@ func (t turn) leave() {
 	}
 }
 
-// budget is how long one round trip should take beyond the network's time. At full speed that
-// includes queueing behind our other connections. A longer network has more jitter to allow for.
-func (t turn) budget(rtt time.Duration) time.Duration {
+// teach tells a sizer how long the longest round trip for n keys took, beyond the network's time.
+// At full speed that includes queueing behind our other connections. A longer network has more jitter to allow for.
+func (t turn) teach(z *sizer, n int) {
+	rtt := time.Duration(t.wire.pass.rtt.Load())
+	budget := 500*time.Microsecond + rtt/8
 	if t.clock == nil {
-		return 2*time.Millisecond + rtt/4
+		budget = 2*time.Millisecond + rtt/4
 	}
-	return 500*time.Microsecond + rtt/8
+	z.learn(n, t.wire.longest, budget)
+	t.wire.longest = 0
 }

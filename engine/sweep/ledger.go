@@ -89,7 +89,7 @@ func (l *ledger) take(p *pass, t *tally) {
 	}
 	for _, name := range t.changed {
 		if len(l.sample) < l.plan.Sample {
-			l.sample = append(l.sample, name)
+			l.sample = append(l.sample, strings.Clone(name))
 		}
 		if l.onChange != nil {
 			l.onChange(name)
@@ -125,7 +125,7 @@ func (l *ledger) remark(verb, why, name string, most int) {
 	}
 	r := l.remarks[at]
 	if r.keys++; len(r.names) < most {
-		r.names = append(r.names, rules.Brief(name))
+		r.names = append(r.names, strings.Clone(rules.Brief(name)))
 	}
 }
 

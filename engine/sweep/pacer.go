@@ -58,16 +58,13 @@ func (p *pacer) resume(info upstream.Info) {
 }
 
 // look returns the node's state, and takes a new sample if one is due.
-func (p *pacer) look(ctx context.Context, w *wire, rtt time.Duration) (busy, lagging bool, err error) {
+func (p *pacer) look(w *wire, rtt time.Duration) (busy, lagging bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.commands >= 0 && time.Since(p.sampled) > p.interval {
 		p.quiet.Lock()
 		defer p.quiet.Unlock()
-		// Database 0 exists on every server.
-		conn := w.pass.node.Lease(0)
-		defer func() { _ = conn.Close() }()
-		info, err := upstream.ReadInfo(ctx, conn)
+		info, err := upstream.ReadInfo(w.Conn)
 		if err != nil {
 			p.sampled = time.Now() // so that the others fail on their own, and not one after another here
 			return false, false, err

@@ -45,7 +45,7 @@ func newPass(sh *shard, db int) *pass {
 	if sh.config.Undo != nil {
 		p.source = newReplay(p)
 	} else {
-		p.source = newScanner(p)
+		p.source = &gatherer{pass: p, from: newScanner(p)}
 	}
 	if size := sh.info.Keyspace[db]; p.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL {
 		sh.ledger.explain("every key already has a TTL, so there was nothing to scan for")

@@ -2,14 +2,12 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"strconv"
 	"strings"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
 )
 
 const (
@@ -23,13 +21,19 @@ const (
 type scanner struct {
 	*pass
 	wire   wire
-	cursor uint64
+	cursor string
 	size   sizer
 	sized  bool // the database's size is in the shard's total
+	// recent is the last page, if a LIMIT is counting.
+	recent map[string]bool
 }
 
 func newScanner(p *pass) *scanner {
-	return &scanner{pass: p, wire: wire{pass: p}, size: sizer{now: 200, least: 20, most: maxCount}, sized: p.info.Keyspace != nil}
+	s := &scanner{pass: p, wire: wire{pass: p}, cursor: "0", size: sizer{now: 200, least: 20, most: maxCount}, sized: p.info.Keyspace != nil}
+	if p.quota.limit > 0 || p.anyRule(func(r *rules.Rule) bool { return r.Limit > 0 }) {
+		s.recent = map[string]bool{}
+	}
+	return s
 }
 
 func (s *scanner) close() { s.wire.close() }
@@ -37,40 +41,57 @@ func (s *scanner) close() { s.wire.close() }
 func (s *scanner) next(ctx context.Context) (page, bool, error) {
 	turn, err := s.enter(ctx, &s.wire)
 	if err != nil {
-		return page{}, false, err
+		return page{}, true, s.refused(err)
 	}
 	defer turn.leave()
 	count := s.size.get(s.PageMax)
-	args := []any{"scan", s.cursor, "count", count}
+	words := []string{"scan", s.cursor, "count", strconv.Itoa(count)}
 	if s.Match != "*" {
-		args = append(args, "match", s.Match)
+		words = append(words, "match", s.Match)
 	}
 	if s.Type != "" {
-		args = append(args, "type", s.Type)
+		words = append(words, "type", s.Type)
 	}
-	scan := redis.NewScanCmd(ctx, nil, args...)
-	s.wire.queue(scan)
-	var size *call
-	if !s.sized {
-		size = s.wire.number("dbsize")
+	if s.wire.Put(words...); !s.sized {
+		s.wire.Put("dbsize")
 	}
-	s.wire.send(ctx)
-	if err := scan.Err(); err != nil {
+	replies := s.wire.send()
+	scan := replies[0].Items
+	if err := replies[0].Err; err != nil {
 		return page{}, true, s.refused(err)
+	} else if len(scan) != 2 || scan[0].Text == "" || scan[1].Kind != '*' {
+		return page{}, true, s.fatal(fmt.Errorf("%s answered SCAN with something else than a page", s.node.Addr))
 	}
-	if size != nil {
-		s.total.Add(size.integer.Val())
-		s.sized = true
+	if !s.sized {
+		s.total.Add(replies[1].Int)
 	}
-	var names []string
-	names, s.cursor = scan.Val()
+	s.cursor, s.sized = scan[0].Text, true
+	found := len(scan[1].Items)
 	if s.size.most = maxCount; s.nearby() {
-		s.size.most = min(maxCount, float64(warmNames*count)/float64(max(1, len(names))))
+		s.size.most = min(maxCount, float64(warmNames*count)/float64(max(1, found)))
 	}
-	s.size.learn(count, s.wire.longest, turn.budget(time.Duration(s.rtt.Load())))
+	turn.teach(&s.size, count)
 	s.steps.Add(1)
-	s.ledger.scanned(s.pass, len(names))
-	return page{names: names, visited: max(count, len(names))}, s.cursor == 0, nil
+	s.ledger.scanned(s.pass, found)
+	return page{names: s.names(scan[1].Items), visited: max(count, found)}, s.cursor == "0", nil
+}
+
+// names leaves out those of the page before, which SCAN repeats when the server's table
+// shrinks. Under a LIMIT, a repeat would take the place of another key.
+func (s *scanner) names(found []upstream.Value) []string {
+	names := make([]string, 0, len(found))
+	for i := range found {
+		if s.recent == nil || !s.recent[found[i].Text] {
+			names = append(names, found[i].Text)
+		}
+	}
+	if s.recent != nil && len(found) > 0 {
+		clear(s.recent)
+		for i := range found {
+			s.recent[found[i].Text] = true
+		}
+	}
+	return names
 }
 
 // refused returns nil if the cause is only that the server's databases end before this one.
@@ -82,7 +103,7 @@ func (s *scanner) refused(err error) error {
 		s.missing = true
 		return nil
 	case noSuchDB:
-		return s.fatal(fmt.Errorf("%s has no database %d: %w", s.node.Addr, s.db, errors.New(strings.TrimPrefix(text, "failed to initialize connection options: "))))
+		return s.fatal(fmt.Errorf("%s has no database %d: %w", s.node.Addr, s.db, err))
 	case upstream.Broken(err) || upstream.Unready(err):
 		return fmt.Errorf("SCAN: %w", err)
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/sweep"
 )
@@ -58,6 +60,7 @@ func TestARepeatedKeyIsWrittenOnce(t *testing.T) {
 
 func TestLostReplies(t *testing.T) {
 	r, c, proxy := startBehindProxy(t)
+	survived := application(t, setter(c))
 	lose := func([]string) redistest.Verdict { return redistest.LoseReply }
 	for i := range 300 {
 		do(t, c, fmt.Sprint("RPUSH l:", i, " 1 2 3"))
@@ -75,10 +78,11 @@ func TestLostReplies(t *testing.T) {
 
 	once(proxy, "UNLINK", lose)
 	equal(t, "changed under LIMIT", r.run("CLEAN.RUN PREFIX l: DEL LIMIT 100").Changed, 100)
-	equal(t, "keys", c.DBSize(ctx).Val(), 200)
+	equal(t, "keys", len(c.Keys(ctx, "l:*").Val()), 200)
 
 	once(proxy, "PEXPIRE", lose)
 	counts(t, r.run("ENFORCE.TTL PREFIX l: DEFAULT 1h"), sweep.Counts{Matched: 200, Changed: 200, MissingTTL: 200})
+	survived(c)
 }
 
 func TestAStuckElementCursor(t *testing.T) {
@@ -191,4 +195,60 @@ func TestPagesOfLargeElementsStaySmall(t *testing.T) {
 	equal(t, "fields", r.run("CLEAN.RUN MATCH h HDEL true").Elements, 100)
 	equal(t, "entries", r.run("CLEAN.RUN MATCH s XTRIM OLDER 1ms").Elements > 50, true)
 	equal(t, "pages of over ten", large.Load(), 0)
+}
+
+func TestARepeatedKeyTakesNoPlaceUnderLimit(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "MSET a v b v c v")
+	pages(proxy, map[string]redistest.Verdict{"0": scanReply("5", "a", "b"), "5": scanReply("6"), "6": scanReply("0", "b", "c")})
+	status := r.both("CLEAN.RUN MATCH [abc] DEL LIMIT 3")
+	counts(t, status, sweep.Counts{Matched: 3, Changed: 3})
+	equal(t, "limited", status.Limited, false)
+}
+
+// A transaction shares its round trip with the next one's reads, and each must get its own replies.
+func TestFaultsInAChainOfTransactions(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	survived := application(t, setter(c))
+	const n = 3000
+	for _, test := range []struct {
+		command string
+		verdict redistest.Verdict
+	}{
+		{"EXEC", redistest.LoseReply},
+		{"EXEC", redistest.HangUp},
+		{"WATCH", redistest.HangUp},
+		{"WATCH", redistest.Reply("-LOADING wait\r\n")},
+		{"GETRANGE", redistest.LoseReply},
+	} {
+		redistest.FillWith(t, c, n, func(p redis.Pipeliner, i int) {
+			p.Set(ctx, fmt.Sprint("k:", i), []string{"fresh", "stale", "stale"}[i%3], 0)
+		})
+		var execs atomic.Int64
+		var struck atomic.Bool
+		proxy.Intercept(func(args []string) redistest.Verdict {
+			if args[0] == "EXEC" {
+				execs.Add(1)
+			}
+			if args[0] == test.command && execs.Load() > 20 && !struck.Swap(true) {
+				return test.verdict
+			}
+			return redistest.Pass
+		})
+		equal(t, test.command+": changed", r.run(`CLEAN.RUN PREFIX k: WHERE 'value == "stale"' DEL BACKUP`).Changed, n*2/3)
+		equal(t, test.command+": the fault came", struck.Load(), true)
+		for _, name := range c.Keys(ctx, "k:*").Val() {
+			equal(t, name, c.Get(ctx, name).Val(), "fresh")
+		}
+		equal(t, test.command+": undone", r.run("CLEAN.UNDO").Changed, n*2/3)
+	}
+	survived(c)
+}
+
+func TestAReplyOfTheWrongKindSelectsNothing(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "SET k v EX 5000")
+	always(proxy, "PTTL", redistest.Reply("+OK\r\n"))
+	r.fails("CLEAN.RUN MATCH k WHERE 'ttl < minute' DEL", "not of the kind")
+	left(t, c, "k")
 }

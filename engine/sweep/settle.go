@@ -12,12 +12,49 @@ import (
 // maxTries is how often a key that keeps changing is decided again.
 const maxTries = 8
 
-// settle deals with the reply to one write.
-func (w *worker) settle(items []*item, n int64, err error) {
-	if err != nil {
-		w.refuseAll(items, err, true)
-		return
+// settleTransaction deals with the replies to the pending commands' queueing, and to EXEC.
+func (w *worker) settleTransaction(queued []upstream.Value, exec *upstream.Value) {
+	p, err := &w.pending, exec.Err
+	if err == nil && !exec.Null && len(exec.Items) != len(queued) {
+		err = errors.New("EXEC gave the wrong number of replies")
 	}
+	if w.backup != nil && !upstream.Broken(err) {
+		if err := w.backup.Settle(p.record, err == nil && !exec.Null); err != nil {
+			w.fault = w.fatal(fmt.Errorf("the backup could not be written: %w", err))
+		}
+	}
+	for i := range queued {
+		if upstream.Code(err) == "EXECABORT" {
+			err = cmp.Or(queued[i].Err, err)
+		}
+	}
+	switch {
+	case upstream.Code(err) == "OOM":
+		w.refuseAll(p.items, fmt.Errorf("this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name: %w", err), true)
+	case err != nil:
+		w.refuseAll(p.items, err, true)
+	case exec.Null:
+		w.conflict(p.items, p.watched)
+	default:
+		w.settleCommands(exec.Items)
+	}
+}
+
+func (w *worker) settleCommands(replies []upstream.Value) {
+	for i, items := range w.pending.commands {
+		switch reply := &replies[i]; {
+		case reply.Err != nil:
+			w.refuseAll(items, reply.Err, true)
+		case reply.Kind == ':':
+			w.settle(items, reply.Int)
+		default:
+			w.settle(items, answeredOK)
+		}
+	}
+}
+
+// settle deals with the count that one write answered.
+func (w *worker) settle(items []*item, n int64) {
 	for i, it := range items {
 		// UNLINK does not say which keys were gone already. The count is right either way.
 		if n == answeredOK || int64(i) < n {
@@ -92,13 +129,13 @@ func (w *worker) skip(it *item, why rules.Skip) {
 }
 
 // conflict handles an aborted transaction. Smaller and smaller groups single out the key that changes.
-func (w *worker) conflict(items []*item) {
+func (w *worker) conflict(items []*item, watched int) {
 	w.strategy.conflict, w.strategy.watchFirst = true, false
 	for _, it := range items {
-		if len(w.batch) == 1 {
+		if watched == 1 {
 			w.retry(it)
 		} else {
-			it.crowd = max(1, len(w.batch)/4)
+			it.crowd = max(1, watched/4)
 			w.requeue(it)
 		}
 	}

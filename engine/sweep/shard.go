@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
@@ -29,7 +27,7 @@ type shard struct {
 	pacer    *pacer
 	clock    *clock // for an explicit LOAD
 
-	conn *redis.Conn
+	conn *upstream.Conn
 	info upstream.Info
 	can  upstream.Abilities
 	mark upstream.Mark
@@ -70,6 +68,7 @@ func (sh *shard) run(ctx context.Context) {
 		if err == nil || ctx.Err() != nil || sh.trial && sh.enough.Load() {
 			return
 		}
+		sh.node.DropIdle() // the address may lead to a new primary by now, but no old connection does
 		if now := sh.steps.Load(); tries == 0 || now != steps {
 			since, steps, tries, refusals = time.Now(), now, 0, 0
 		}
@@ -136,9 +135,11 @@ func (sh *shard) attempt(ctx context.Context) error {
 }
 
 // connect looks at the server, and decides where to go on from.
-func (sh *shard) connect(ctx context.Context) error {
-	sh.conn = sh.node.Lease(0)
-	info, err := upstream.ReadInfo(ctx, sh.conn)
+func (sh *shard) connect(ctx context.Context) (err error) {
+	if sh.conn, err = sh.node.Lease(ctx, 0); err != nil {
+		return err
+	}
+	info, err := upstream.ReadInfo(sh.conn)
 	switch {
 	case err != nil:
 		return err
@@ -162,7 +163,7 @@ func (sh *shard) connect(ctx context.Context) error {
 		fresh = fresh || mark != sh.mark || sh.redirected.Load()
 	}
 	if fresh {
-		if err := sh.examine(ctx, info); err != nil {
+		if err := sh.examine(info); err != nil {
 			return err
 		}
 		sh.info, sh.mark = info, mark
@@ -173,7 +174,7 @@ func (sh *shard) connect(ctx context.Context) error {
 
 func (sh *shard) disconnect() {
 	if sh.conn != nil {
-		_ = sh.conn.Close()
+		sh.conn.Release()
 		sh.conn = nil
 	}
 }

@@ -43,5 +43,5 @@ func (s *strategy) revise(w *worker) {
 	if s.changed > 0 && !w.judge.WriteFirst && len(w.fetches) > 0 {
 		w.twoTrips.Store(true)
 	}
-	*s = strategy{watchFirst: 3*s.guarded > s.keys && !s.conflict && !w.solo && !w.oneSlot.Load()}
+	*s = strategy{watchFirst: 3*s.guarded > s.keys && !s.conflict && !w.solo}
 }

@@ -13,6 +13,9 @@ import (
 // stepWeight is about how many elements one round trip may have the server handle, over all its keys.
 const stepWeight = 2 * rules.Step
 
+// chain is the most guarded steps in one turn.
+const chain = 8
+
 // worker takes keys through the pipeline, a batch in each step, on its own connection.
 type worker struct {
 	*pass
@@ -39,7 +42,7 @@ type worker struct {
 	deferred      int
 	fault         error
 	fetches       []fetch
-	sent          []sent
+	pending       pending
 }
 
 func newWorker(p *pass) *worker {
@@ -88,9 +91,7 @@ func (w *worker) run(ctx context.Context) error {
 func (w *worker) fill(ctx context.Context) error {
 	queue, size := &w.open, w.size.get(w.PageMax)
 	if w.strategy.watchFirst {
-		queue, size = &w.watched, w.guarded.get(w.PageMax)
-	} else if w.oneSlot.Load() && w.guarding.Load() {
-		size = min(size, 128) // they will wait for a transaction each, so more would only take memory
+		queue, size = &w.watched, chain*w.guarded.get(w.PageMax)
 	}
 	if w.enough.Load() {
 		unbegun := func(it *item) bool { return !it.job.reserved }
@@ -136,7 +137,8 @@ func (w *worker) nextPage(ctx context.Context) (more bool, err error) {
 	}
 }
 
-// turn takes one batch through the gate and one step.
+// turn takes one batch through the gate and one step. Guarded batches are small, so several
+// go in one turn, and the writes of each share a round trip with the reads of the next.
 func (w *worker) turn(ctx context.Context) error {
 	turn, err := w.enter(ctx, &w.wire)
 	if err != nil {
@@ -147,17 +149,23 @@ func (w *worker) turn(ctx context.Context) error {
 	if w.judge.Guarded = len(w.watched) > 0; w.judge.Guarded {
 		queue, size = &w.watched, &w.guarded
 	}
-	n := w.batchSize(*queue, size.get(w.PageMax))
-	w.batch = append(w.batch[:0], (*queue)[:n]...)
-	*queue = slices.Delete(*queue, 0, n)
-	w.writes, w.deferred, w.fault = w.writes[:0], 0, nil
+	w.fault = nil
+	for steps, more := 1, true; more; steps++ {
+		n := w.batchSize(*queue, size.get(w.PageMax))
+		w.batch = append(w.batch[:0], (*queue)[:n]...)
+		*queue = slices.Delete(*queue, 0, n)
+		w.writes, w.deferred = w.writes[:0], 0
 
-	w.step(ctx)
+		w.step()
 
-	if w.deferred > 0 {
-		size.now = max(1, float64(n-w.deferred))
-	} else {
-		size.learn(n, w.wire.longest, turn.budget(time.Duration(w.rtt.Load())))
+		more = w.judge.Guarded && len(*queue) > 0 && steps < chain && w.fault == nil && w.rest == 0 &&
+			!w.enough.Load() && ctx.Err() == nil && w.gate.held() == nil
+		if !more {
+			w.send()
+		}
+		if turn.teach(size, n); w.deferred > 0 {
+			size.now = max(1, float64(n-w.deferred))
+		}
 	}
 	return w.fault
 }
@@ -181,7 +189,7 @@ func (w *worker) batchSize(queue []*item, most int) int {
 
 // step judges and fetches in turn until every key of the batch is decided, then commits.
 // Each key leaves it finished, parked or back in a queue.
-func (w *worker) step(ctx context.Context) {
+func (w *worker) step() {
 	for _, it := range w.batch {
 		// SCAN's word on the type predates the WATCH. A trim fails by itself on another type.
 		if w.judge.Guarded && w.Type != "" && !w.rule(it).Trims() {
@@ -201,9 +209,9 @@ func (w *worker) step(ctx context.Context) {
 				waiting = append(waiting, it)
 			}
 		}
-		active = w.fetch(ctx, waiting)
+		active = w.fetch(waiting)
 	}
-	w.commit(ctx)
+	w.commit()
 }
 
 // decide takes the key through its rules until it needs a fact. Any other verdict means that it has been passed on.

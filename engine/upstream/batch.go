@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/redcon"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -64,14 +63,6 @@ func (r *Request) Add(words ...string) *Request {
 	return r
 }
 
-func appendCommand(text []byte, words ...string) []byte {
-	text = redcon.AppendArray(text, len(words))
-	for _, word := range words {
-		text = redcon.AppendBulkString(text, word)
-	}
-	return text
-}
-
 // Wait returns a reply for each command, or the first error. With ErrUnconfirmed it returns both.
 func (r *Request) Wait() ([]Value, error) {
 	r.done.Wait()
@@ -97,7 +88,6 @@ type Batcher struct {
 
 	mu    sync.Mutex
 	lanes map[*Node]*lane
-	idle  map[target][]*wire
 	// A slot stays with its lane while it has requests there, so that none overtakes another when the slot moves.
 	slots [Slots]struct {
 		lane     *lane
@@ -114,13 +104,13 @@ type lane struct {
 
 // NewBatcher connects only when it is sent something.
 func NewBatcher(up *Upstream) *Batcher {
-	b := &Batcher{up: up, lanes: map[*Node]*lane{}, idle: map[target][]*wire{}}
+	b := &Batcher{up: up, lanes: map[*Node]*lane{}}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.asked.Store(new(time.Now()))
 	return b
 }
 
-// Close fails the requests under way, and closes the batcher's connections.
+// Close fails the requests under way.
 func (b *Batcher) Close() {
 	b.mu.Lock()
 	b.cancel()

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"strings"
@@ -293,8 +292,8 @@ func FuzzBatchReply(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var v Value
-		_ = readValue(bufio.NewReader(strings.NewReader(text)), &v, maxDepth)
-		err := readValue(bufio.NewReader(strings.NewReader(fmt.Sprintf("$%d\r\n%s\r\n", len(text), text))), &v, maxDepth)
+		_ = newReader(strings.NewReader(text)).read(&v, maxDepth)
+		err := newReader(strings.NewReader(fmt.Sprintf("$%d\r\n%s\r\n", len(text), text))).read(&v, maxDepth)
 		if err != nil || v.Text != text {
 			t.Errorf("a bulk string came back as %q, %v", v.Text, err)
 		}

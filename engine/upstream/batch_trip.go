@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,9 +39,6 @@ type target struct {
 	node *Node
 	db   int
 }
-
-// group is requests that share a transaction, and so all run or are all turned away.
-type group []*Request
 
 // deliver ends every request of a batch. One is sent again only when it is certain not to have run.
 func (b *Batcher) deliver(batch []*Request) {
@@ -114,19 +112,24 @@ func (b *Batcher) plan(t *Topology, batch []*Request) map[target][]group {
 }
 
 func (b *Batcher) trip(to target, groups []group) {
-	w, err := b.connect(to, groups[0][0].deadline)
+	c, err := to.node.lease(b.ctx, pool{db: to.db}, groups[0][0].deadline)
 	if err != nil {
 		b.fail(slices.Concat(groups...), fmt.Errorf("not sent: upstream %s: %w", to.node.Addr, err))
 		return
 	}
-	for _, g := range groups {
-		w.put(g)
+	stop := context.AfterFunc(b.ctx, c.Close)
+	release := func() {
+		stop()
+		c.Release()
 	}
-	w.flush(time.Now().Add(b.up.options.ReadTimeout))
+	for _, g := range groups {
+		g.put(c)
+	}
+	c.Flush()
 	var unconfirmed group
 	var demoted bool
 	for _, g := range groups {
-		replies, err := w.get(g)
+		replies, err := g.get(c)
 		switch {
 		case Broken(err):
 			b.lose(g, to.node, err)
@@ -146,15 +149,18 @@ func (b *Batcher) trip(to target, groups []group) {
 	}
 	if demoted {
 		// The address may lead to the new primary by now, but no old connection does.
-		w.close()
-		b.dropIdle(to)
+		c.Close()
+		to.node.DropIdle()
 	}
 	if unconfirmed == nil {
-		b.release(to, w)
+		release()
 		return
 	}
 	// The connection leaves with the WAIT, and the lane goes on with another.
-	b.running.Go(func() { b.confirm(to, w, unconfirmed) })
+	b.running.Go(func() {
+		defer release()
+		b.confirm(c, unconfirmed)
+	})
 }
 
 func (b *Batcher) lose(g group, node *Node, cause error) {
@@ -213,7 +219,7 @@ func (b *Batcher) retry(r *Request, cause error, again bool) {
 }
 
 // confirm sends WAIT on the connection that made the writes, for the most modest request first.
-func (b *Batcher) confirm(to target, w *wire, g group) {
+func (b *Batcher) confirm(c *Conn, g group) {
 	crowded := b.waiting.Add(1) > maxConfirming
 	defer b.waiting.Add(-1)
 	slices.SortFunc(g, func(x, y *Request) int { return x.Copies - y.Copies })
@@ -226,21 +232,20 @@ func (b *Batcher) confirm(to target, w *wire, g group) {
 			if crowded {
 				patience = time.Millisecond
 			}
-			w.out = appendCommand(w.out, "WAIT", strconv.Itoa(r.Copies-1), Milliseconds(patience))
-			w.flush(end.Add(b.up.options.ReadTimeout))
-			reply := w.read()
-			asked, copies, err = r.Copies, int(reply.Int)+1, cmp.Or(w.err, reply.err())
+			c.Put("WAIT", strconv.Itoa(r.Copies-1), Milliseconds(patience))
+			c.flush(end.Add(b.up.options.ReadTimeout))
+			reply := c.next()
+			asked, copies, err = r.Copies, int(reply.Int)+1, reply.Err
 		}
 		switch {
 		case err != nil:
 			b.finish(r, fmt.Errorf("%w: WAIT failed: %w", ErrUnconfirmed, err))
 		case copies < r.Copies:
-			b.finish(r, fmt.Errorf("%w: %d of %d copies answered in time; check the replicas of %s", ErrUnconfirmed, copies, r.Copies, to.node.Addr))
+			b.finish(r, fmt.Errorf("%w: %d of %d copies answered in time; check the replicas of %s", ErrUnconfirmed, copies, r.Copies, c.node.Addr))
 		default:
 			b.finish(r, nil)
 		}
 	}
-	b.release(to, w)
 }
 
 func (b *Batcher) topology(deadline time.Time) (*Topology, error) {

@@ -1,11 +1,8 @@
 package upstream
 
 import (
-	"context"
 	"strconv"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -32,12 +29,12 @@ type Info struct {
 type Keyspace struct{ Keys, WithTTL int64 }
 
 // ReadInfo sends one INFO.
-func ReadInfo(ctx context.Context, conn *redis.Conn) (Info, error) {
-	text, err := conn.Info(ctx).Result()
-	if Broken(err) || Unready(err) {
-		return Info{}, err
+func ReadInfo(conn *Conn) (Info, error) {
+	reply := conn.Do("info")
+	if Broken(reply.Err) || Unready(reply.Err) {
+		return Info{}, reply.Err
 	}
-	return parseInfo(text), nil
+	return parseInfo(reply.Text), nil
 }
 
 // Process is the same for two readings only if a cursor from the first holds at the second:
@@ -106,23 +103,21 @@ type Abilities struct {
 
 // Probe finds the node's abilities by trying commands that change nothing. Memory and Restore
 // are tried only if asked for, because a refusal shows in the server's ACL log.
-func (n *Node) Probe(ctx context.Context, conn *redis.Conn, memory, restore bool) (Abilities, error) {
+func Probe(conn *Conn, memory, restore bool) (can Abilities, err error) {
 	const key = rules.OwnPrefix + "probe"
-	pipe := conn.Pipeline()
 	// PEXPIRETIME came with PEXPIRE's conditions, and unlike them it is not a write.
-	deadline := pipe.Do(ctx, "pexpiretime", key)
-	var usage, revive *redis.Cmd
+	conn.Put("pexpiretime", key)
 	if memory {
-		usage = pipe.Do(ctx, "memory", "usage", key)
+		conn.Put("memory", "usage", key)
 	}
 	if restore {
-		revive = pipe.Do(ctx, "restore", key, "0", "not a dump")
+		conn.Put("restore", key, "0", "not a dump")
 	}
-	if _, err := pipe.Exec(ctx); Broken(err) {
-		return Abilities{}, err
-	}
-	return Abilities{
-		Abilities: rules.Abilities{Conditions: !unknownCommand(deadline.Err()), Memory: memory && !Absent(usage.Err())},
-		Deadlines: !Absent(deadline.Err()), NoTouch: n.noTouch.Load(), Restore: restore && !Absent(revive.Err()),
-	}, nil
+	conn.Flush()
+	err = conn.next().Err
+	can.Conditions, can.Deadlines = !unknownCommand(err), !Absent(err)
+	can.Memory = memory && !Absent(conn.next().Err)
+	can.Restore = restore && !Absent(conn.next().Err)
+	can.NoTouch = conn.node.noTouch.Load()
+	return can, conn.err
 }

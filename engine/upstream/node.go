@@ -1,25 +1,33 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
+
+const maxIdle = 16
 
 // Node is one server process, by its address.
 type Node struct {
 	Addr string
 
-	up      *Upstream
 	options *redis.Options
+	name    string
+	// client asks about the topology.
+	client  *redis.Client
 	noTouch atomic.Bool
 
-	mu      sync.Mutex
-	clients map[pool]*redis.Client
-	closed  bool
+	mu     sync.Mutex
+	idle   map[pool][]*Conn
+	closed bool
 }
 
 // pool tells apart connections whose state differs.
@@ -28,60 +36,132 @@ type pool struct {
 	sweep bool
 }
 
-// Client returns the node's pool of ordinary connections to a database.
-func (n *Node) Client(db int) *redis.Client { return n.client(pool{db, false}) }
-
-// Lease takes one connection for a sweep, with CLIENT NO-TOUCH on where the server has it.
-// It never reconnects, so a cursor or a WATCH cannot pass to another connection unseen.
-func (n *Node) Lease(db int) *redis.Conn { return n.client(pool{db, true}).Conn() }
-
-func (n *Node) client(p pool) *redis.Client {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if client := n.clients[p]; client != nil {
-		return client
-	}
-	options := *n.options
-	options.Addr, options.DB = n.Addr, p.db
-	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
-		// Both are niceties that a server or its ACL may refuse.
-		err := conn.ClientSetName(ctx, n.up.name).Err()
-		if p.sweep && !Broken(err) {
-			err = conn.Do(ctx, "client", "no-touch", "on").Err()
-			n.noTouch.Store(err == nil)
-		}
-		if Broken(err) {
-			return err
-		}
-		return nil
-	}
+func (u *Upstream) newNode(addr string, options redis.Options) *Node {
+	options.Addr, options.DB = addr, 0
 	if options.TLSConfig != nil && options.TLSConfig.ServerName == "" {
 		options.TLSConfig = options.TLSConfig.Clone()
-		options.TLSConfig.ServerName = n.serverName()
+		options.TLSConfig.ServerName = u.serverName(addr)
 	}
-	n.clients[p] = redis.NewClient(&options)
-	if n.closed {
-		_ = n.clients[p].Close()
+	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+		_ = conn.ClientSetName(ctx, u.name) // a server or its ACL may refuse it
+		return nil
 	}
-	return n.clients[p]
+	client := redis.NewClient(&options)
+	return &Node{Addr: addr, options: client.Options(), name: u.name, client: client, idle: map[pool][]*Conn{}}
 }
 
-// serverName is the name that the node's certificate must have. Managed clusters announce
+// serverName is the name that a node's certificate must have. Managed clusters announce
 // bare addresses and serve the seed's certificate on all of them.
-func (n *Node) serverName() string {
-	host, _, _ := net.SplitHostPort(n.Addr)
-	seed, _, _ := net.SplitHostPort(n.up.options.Addr)
-	if net.ParseIP(host) != nil && net.ParseIP(seed) == nil && n.up.master == "" {
+func (u *Upstream) serverName(addr string) string {
+	host, _, _ := net.SplitHostPort(addr)
+	seed, _, _ := net.SplitHostPort(u.options.Addr)
+	if net.ParseIP(host) != nil && net.ParseIP(seed) == nil && u.master == "" {
 		return seed
 	}
 	return host
 }
 
-func (n *Node) close() {
+// Lease takes a connection for a sweep, with CLIENT NO-TOUCH on where the server has it.
+func (n *Node) Lease(ctx context.Context, db int) (*Conn, error) {
+	return n.lease(ctx, pool{db, true}, time.Now().Add(n.options.DialTimeout))
+}
+
+func (n *Node) lease(ctx context.Context, p pool, deadline time.Time) (*Conn, error) {
+	for c := n.takeIdle(p); c != nil; c = n.takeIdle(p) {
+		if !c.hungUp() {
+			return c, nil
+		}
+		c.Close()
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	socket, err := n.options.Dialer(ctx, n.options.Network, n.Addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{node: n, pool: p, socket: socket, replies: newReader(socket)}
+	stop := context.AfterFunc(ctx, c.Close)
+	if err = n.greet(c); !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// greet takes one round trip. Any answer shows that the server is not frozen.
+func (n *Node) greet(c *Conn) error {
+	if user, password := n.options.Username, n.options.Password; user != "" {
+		c.Put("auth", user, password)
+	} else if password != "" {
+		c.Put("auth", password)
+	}
+	logins := c.owed
+	if c.pool.db != 0 {
+		c.Put("select", strconv.Itoa(c.pool.db))
+	}
+	needed := c.owed
+	// These two are niceties that a server or its ACL may refuse.
+	if c.Put("client", "setname", n.name); c.pool.sweep {
+		c.Put("client", "no-touch", "on")
+	}
+	replies := make([]Value, c.owed)
+	c.Exchange(replies, false)
+	first := replies[0].Err
+	switch {
+	case c.err != nil:
+		// A server with too many clients says so, and hangs up.
+		return errors.New(cmp.Or(first, c.err).Error())
+	case logins > 0 && first != nil:
+		// The server's own words may quote the password.
+		return refusal(Code(first) + " AUTH was refused; check the user and the password")
+	case firstError(replies[:needed]) != nil:
+		return firstError(replies)
+	case c.pool.sweep:
+		n.noTouch.Store(replies[len(replies)-1].Err == nil)
+	}
+	return nil
+}
+
+func (n *Node) takeIdle(p pool) (c *Conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.closed = true
-	for _, client := range n.clients {
-		_ = client.Close()
+	if last := len(n.idle[p]) - 1; last >= 0 {
+		c, n.idle[p] = n.idle[p][last], n.idle[p][:last]
 	}
+	return c
+}
+
+// Release ends a lease. The connection is kept for another if it is sound.
+func (c *Conn) Release() {
+	n := c.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.err != nil || c.owed != 0 || n.closed || len(n.idle[c.pool]) == maxIdle {
+		c.Close()
+	} else {
+		n.idle[c.pool] = append(n.idle[c.pool], c)
+	}
+}
+
+// DropIdle closes the connections that are not leased.
+func (n *Node) DropIdle() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, conns := range n.idle {
+		for _, c := range conns {
+			c.Close()
+		}
+	}
+	clear(n.idle)
+}
+
+func (n *Node) close() {
+	n.mu.Lock()
+	n.closed = true
+	n.mu.Unlock()
+	n.DropIdle()
+	_ = n.client.Close()
 }

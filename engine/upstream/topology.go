@@ -78,7 +78,7 @@ func (u *Upstream) ask(ctx context.Context, addr string) (*Topology, error) {
 	node := u.Node(addr)
 	// No ACL can deny HELLO, so a cluster is never taken for one server.
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", "2")
-	err := node.Client(0).Process(ctx, hello)
+	err := node.client.Process(ctx, hello)
 	mode, _ := hello.Val()["mode"].(string)
 	switch {
 	case err != nil && !Absent(err):
@@ -95,7 +95,7 @@ func (u *Upstream) ask(ctx context.Context, addr string) (*Topology, error) {
 
 func (u *Upstream) askSentinel(ctx context.Context, addr string) (*Topology, error) {
 	cmd := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", u.master)
-	err := u.node(addr, &u.sentinel).Client(0).Process(ctx, cmd)
+	err := u.node(addr, u.sentinel).client.Process(ctx, cmd)
 	if errors.Is(err, redis.Nil) || err == nil && len(cmd.Val()) != 2 {
 		err = fmt.Errorf("this Sentinel knows no master named %s", rules.Brief(u.master))
 	}
@@ -111,7 +111,7 @@ func (u *Upstream) askSentinel(ctx context.Context, addr string) (*Topology, err
 }
 
 func (u *Upstream) askCluster(ctx context.Context, node *Node) (*Topology, error) {
-	ranges, err := node.Client(0).ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
+	ranges, err := node.client.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if err != nil {
 		return nil, fmt.Errorf("CLUSTER SLOTS: %w", err)
 	}
@@ -185,7 +185,7 @@ type Mark struct {
 
 // Mark reads the node's own line of CLUSTER NODES.
 func (n *Node) Mark(ctx context.Context) (Mark, error) {
-	text, err := n.Client(0).ClusterNodes(ctx).Result()
+	text, err := n.client.ClusterNodes(ctx).Result()
 	if err != nil {
 		return Mark{}, fmt.Errorf("CLUSTER NODES: %w", err)
 	}

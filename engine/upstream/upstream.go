@@ -95,7 +95,7 @@ func Open(config Config) (*Upstream, error) {
 	options.DialTimeout, options.ReadTimeout, options.WriteTimeout = timeout, timeout, timeout
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaxRetries, options.DialerRetries = -1, 1
-	options.PoolSize, options.MaxIdleConns, options.PipelinePoolSize = 1024, 32, -1
+	options.PoolSize, options.MaxIdleConns, options.PipelinePoolSize = 1024, 4, -1
 
 	u := &Upstream{
 		options: *options, sentinel: *options, nodes: map[string]*Node{},
@@ -130,7 +130,7 @@ func (u *Upstream) Ping(ctx context.Context) error {
 	}
 	for _, node := range topology.Primaries {
 		// A user may be denied PING and still be served.
-		if err := node.Client(0).Ping(ctx).Err(); err != nil && Code(err) != "NOPERM" {
+		if err := node.client.Ping(ctx).Err(); err != nil && Code(err) != "NOPERM" {
 			return fmt.Errorf("%s: %w", node.Addr, err)
 		}
 	}
@@ -139,19 +139,21 @@ func (u *Upstream) Ping(ctx context.Context) error {
 
 // Node returns the node at an address, such as the one that a redirect names.
 func (u *Upstream) Node(addr string) *Node {
-	return u.node(addr, &u.options)
+	return u.node(addr, u.options)
 }
 
-func (u *Upstream) node(addr string, options *redis.Options) *Node {
+func (u *Upstream) node(addr string, options redis.Options) *Node {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.nodes[addr] == nil {
-		u.nodes[addr] = &Node{Addr: addr, up: u, options: options, clients: map[pool]*redis.Client{}, closed: u.closed}
+		if u.nodes[addr] = u.newNode(addr, options); u.closed {
+			u.nodes[addr].close()
+		}
 	}
 	return u.nodes[addr]
 }
 
-// Close closes every connection.
+// Close closes every connection, those that are leased once they come back.
 func (u *Upstream) Close() {
 	u.mu.Lock()
 	u.closed = true
