@@ -18,8 +18,9 @@ const (
 	WaitFault   = "fault"
 )
 
-// busyShare is the percentage of a busy server's time that sweeps take, as Redis's own expiry does.
-const busyShare = 25
+// busyShare is the percentage of a busy server's time that sweeps take. With the caches that they
+// spoil, it costs the application about a quarter, which is what Redis allows its own expiry.
+const busyShare = 22
 
 // gate is what may make one sweep wait between steps.
 type gate struct {
@@ -135,7 +136,7 @@ func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
 		t := turn{wire: w, pacer: sh.pacer, clock: sh.clock, share: sh.gate.load.Load()}
 		if t.share == 0 && busy {
 			t.clock, t.share = sh.pacer.clock, busyShare
-			sh.say("using a quarter of the time of %s, because other clients are at work there; LOAD sets the share")
+			sh.say("using under a quarter of the time of %s, because other clients are at work there; LOAD sets the share")
 		} else {
 			sh.waiting.Store(nil)
 		}
@@ -169,7 +170,7 @@ func (t turn) leave() {
 // At full speed that includes queueing behind our other connections. A longer network has more jitter to allow for.
 func (t turn) teach(z *sizer, n int) {
 	rtt := time.Duration(t.wire.pass.rtt.Load())
-	budget := 500*time.Microsecond + rtt/8
+	budget := 700*time.Microsecond + rtt/8
 	if t.clock == nil {
 		budget = 2*time.Millisecond + rtt/4
 	}

@@ -2,58 +2,78 @@ package sweep
 
 import (
 	"context"
+	"hash/maphash"
+	"math"
+	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
-// gatherBytes is how much of names a sweep holds back, over all its shards.
-const gatherBytes = 8 << 20
+// A name is held back until this many bytes of names have followed it, over all shards, or for this long.
+const (
+	gatherBytes = 4 << 20
+	gatherTime  = 2 * time.Second
+)
 
-// gatherer puts names of one slot side by side where a transaction may hold one slot only.
-// Some servers scan their slots mixed, and each key would then take a transaction of its own.
+// gatherer reorders names that are going to be watched. It drops each into one of a ring of bins,
+// which a hand empties in turn.
+//
+// Where a transaction may hold one slot only, a bin is a slot. Elsewhere the bins only shuffle: SCAN's
+// neighbours share the low bits of their hashes, so they would all land in one bucket of the server's
+// table of watched keys, and the sweep would take twice as long.
 type gatherer struct {
 	*pass
-	from           source
-	slots          map[int][]string
-	names, bytes   int
-	visited        int
-	full, finished bool
+	from     source
+	bins     map[int][]string
+	hand     int
+	moved    time.Time
+	ready    []string
+	finished bool
 }
 
 func (g *gatherer) close() { g.from.close() }
 
-func (g *gatherer) next(ctx context.Context) (page, bool, error) {
-	if !g.oneSlot.Load() || !g.guarding.Load() {
+func (g *gatherer) next(ctx context.Context) (p page, last bool, err error) {
+	if !g.guarding.Load() {
 		return g.from.next(ctx)
 	}
-	if g.slots == nil {
-		g.slots = map[int][]string{}
-	}
-	if !g.full {
-		p, last, err := g.from.next(ctx)
-		if err != nil {
+	if len(g.ready) == 0 {
+		if p, last, err = g.from.next(ctx); err != nil {
 			return p, last, err
 		}
-		for _, name := range p.names {
-			const header = 24
-			slot := upstream.Slot(name)
-			g.slots[slot], g.bytes = append(g.slots[slot], name), g.bytes+len(name)+header
-		}
-		g.names, g.visited, g.finished = g.names+len(p.names), g.visited+p.visited, last
-		g.full = last || g.bytes > gatherBytes/len(g.topology.Primaries)
-		return page{}, false, nil
+		g.finished = last
+		g.gather(p.names)
 	}
-	var p page
-	for slot, names := range g.slots {
-		delete(g.slots, slot)
-		if p.names = append(p.names, names...); len(p.names) > warmNames/2 {
-			break
-		}
+	n := min(len(g.ready), 2*warmNames)
+	p.names, g.ready = g.ready[:n], g.ready[n:]
+	return p, g.finished && len(g.ready) == 0, nil
+}
+
+func (g *gatherer) gather(names []string) {
+	if g.bins == nil {
+		g.bins, g.moved = map[int][]string{}, time.Now()
 	}
-	p.visited = g.visited * (1 + len(p.names)) / (1 + g.names)
-	g.names, g.visited = g.names-len(p.names), g.visited-p.visited
-	if g.names == 0 {
-		g.full, g.bytes = false, 0
+	const header = 24
+	bytes := 0
+	for _, name := range names {
+		bin := g.bin(name)
+		g.bins[bin], bytes = append(g.bins[bin], name), bytes+len(name)+header
 	}
-	return p, g.finished && g.names == 0, nil
+	turns := max(float64(bytes*len(g.topology.Primaries))/gatherBytes, float64(time.Since(g.moved))/float64(gatherTime))
+	if g.moved = time.Now(); g.finished || turns > 1 {
+		turns = 1
+	}
+	for range int(math.Ceil(turns * upstream.Slots)) {
+		g.ready = append(g.ready, g.bins[g.hand]...)
+		delete(g.bins, g.hand)
+		g.hand = (g.hand + 1) % upstream.Slots
+	}
+}
+
+func (g *gatherer) bin(name string) int {
+	if g.oneSlot.Load() {
+		const scatter = 10_125 // odd, so a node's range of slots is spread round the ring and none share a bin
+		return upstream.Slot(name) * scatter % upstream.Slots
+	}
+	return int(maphash.String(seed, name) % (upstream.Slots / 16) * 16) // fewer bins cost us less
 }

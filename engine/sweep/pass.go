@@ -35,13 +35,12 @@ type pass struct {
 	missing  bool // the server has no such database
 	workers  []*worker
 	hire     func()      // brings them up to the crew
-	twoTrips atomic.Bool // steps often read and then write
 	guarding atomic.Bool // many keys have needed WATCH
 	line     sync.Mutex  // see worker.sendReads
 }
 
 func newPass(sh *shard, db int) *pass {
-	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page)}
+	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page, 1)}
 	if sh.config.Undo != nil {
 		p.source = newReplay(p)
 	} else {
@@ -54,17 +53,15 @@ func newPass(sh *shard, db int) *pass {
 	return p
 }
 
-// crew is how many workers keep the server busy. Two do, unless each spends much of its time waiting.
-func (p *pass) crew(guarding bool) int {
+// crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
+func (p *pass) crew() int {
 	switch {
-	case guarding && (p.backup != nil || p.oneSlot.Load()):
+	case p.guarding.Load() && (p.backup != nil || !p.nearby()):
 		return 8
-	case guarding || !p.nearby():
+	case !p.nearby():
 		return 4
-	case p.twoTrips.Load():
-		return 3
 	}
-	return 2
+	return 3
 }
 
 // run returns once every goroutine has stopped. The first error stops the others between steps.
@@ -83,7 +80,7 @@ func (p *pass) run(ctx context.Context) error {
 		group.Go(func() { do(w.run) })
 	}
 	p.hire = func() {
-		for len(p.workers) < p.crew(p.guarding.Load()) {
+		for len(p.workers) < p.crew() {
 			w := newWorker(p)
 			p.workers = append(p.workers, w)
 			group.Go(func() { do(w.run) })

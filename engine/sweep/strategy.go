@@ -40,8 +40,5 @@ func (s *strategy) revise(w *worker) {
 	if 20*s.guarded > s.keys {
 		w.guarding.Store(true)
 	}
-	if s.changed > 0 && !w.judge.WriteFirst && len(w.fetches) > 0 {
-		w.twoTrips.Store(true)
-	}
 	*s = strategy{watchFirst: 3*s.guarded > s.keys && !s.conflict && !w.solo}
 }

@@ -33,7 +33,7 @@ func (w *wire) send() []upstream.Value {
 	}
 	w.replies = slices.Grow(w.replies[:0], n)[:n]
 	start := time.Now()
-	w.Exchange(w.replies, false)
+	w.Exchange(w.replies)
 	cost := w.pass.observe(time.Since(start))
 	w.spent, w.longest = w.spent+cost, max(w.longest, cost)
 	w.pass.pacer.sent.Add(int64(n))

@@ -50,7 +50,7 @@ func newWorker(p *pass) *worker {
 	w.size = sizer{now: 50, least: 1, most: 1000}
 	// WATCH takes time by the square of the number of keys, which only a long round trip repays.
 	if w.guarded = (sizer{now: 25, least: 1, most: 128}); p.nearby() {
-		w.guarded.most = 40
+		w.guarded.most = 48
 	}
 	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
 	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })

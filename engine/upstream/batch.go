@@ -56,7 +56,7 @@ type Request struct {
 // Add appends a command.
 func (r *Request) Add(words ...string) *Request {
 	if r.text == nil {
-		r.text = make([]byte, 0, 128+len(r.Key)) // most requests fit
+		r.text = make([]byte, 0, 128+3*len(r.Key)) // most requests fit
 	}
 	r.text = appendCommand(r.text, words...)
 	r.commands++
@@ -74,8 +74,8 @@ func (r *Request) Wait() ([]Value, error) {
 	return r.replies, r.err
 }
 
-// Batcher lets small requests from many callers share round trips. Requests on
-// one key take effect in the order of Send, and on a single server all do.
+// Batcher lets small requests from many callers share round trips. Requests on one key
+// take effect in the order of Send, and on a single server all those of one database do.
 type Batcher struct {
 	up      *Upstream
 	ctx     context.Context

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -22,7 +21,6 @@ type Conn struct {
 	replies *reader
 	out     []byte
 	owed    int
-	clock   [2]Value
 	err     error // the first failure, after which nothing is sent or read
 }
 
@@ -106,30 +104,12 @@ func (c *Conn) Do(words ...string) Value {
 }
 
 // Exchange sends what is queued, and fills replies, which must have a place for each command.
-// If timed, it returns how long the server took by its own clock, or -1 if it did not say.
-func (c *Conn) Exchange(replies []Value, timed bool) time.Duration {
-	if timed {
-		c.out = slices.Insert(c.out, 0, askTime...)
-		c.out, c.owed = append(c.out, askTime...), c.owed+2
-	}
+func (c *Conn) Exchange(replies []Value) {
 	c.Flush()
-	if timed {
-		c.Read(&c.clock[0])
-	}
 	for i := range replies {
 		c.Read(&replies[i])
 	}
-	if timed {
-		c.Read(&c.clock[1])
-		began, err := Time(&c.clock[0])
-		if ended, endErr := Time(&c.clock[1]); err == nil && endErr == nil {
-			return ended.Sub(began)
-		}
-	}
-	return -1
 }
-
-var askTime = appendCommand(nil, "time")
 
 // Close may be called from any goroutine.
 func (c *Conn) Close() { _ = c.socket.Close() }

@@ -108,7 +108,7 @@ func (n *Node) greet(c *Conn) error {
 		c.Put("client", "no-touch", "on")
 	}
 	replies := make([]Value, c.owed)
-	c.Exchange(replies, false)
+	c.Exchange(replies)
 	first := replies[0].Err
 	switch {
 	case c.err != nil:
