@@ -112,18 +112,21 @@ func (*scoreTrim) step(j *Judge, k *Key, from, to string, n int64) {
 	}
 }
 
-// wrongUnits skips the key if a bound made from now is a power of 1,000 off its highest score.
+// leastStamp is the year 1973 in seconds. A smaller number is no Unix time: a count, a day or 20270102.
+const leastStamp = 1e8
+
+// wrongUnits skips the key if a bound that is a time is not in the units of its highest score.
 // It also returns true while that score is unread.
 func (a *scoreTrim) wrongUnits(j *Judge, k *Key, low, high float64) bool {
 	top, ok := j.read(1, "zrange", k.Name, "-1", "-1", "withscores")
 	score, _ := strconv.ParseFloat(top.at(1).Text, 64)
 	for i, n := range []*number{a.min, a.max} {
 		bound := []float64{low, high}[i]
-		// Below 1e8, the year 1973 in seconds, a number is no timestamp.
-		if !ok || !n.usesNow() || min(bound, score) < 1e8 || math.IsInf(score, 0) {
+		// Zero and infinity stand for "always" and "never" in any units.
+		if !ok || !n.isTime || min(bound, score) <= 0 || max(bound, score) < leastStamp || math.IsInf(score, 0) {
 			continue
 		}
-		if ratio := max(bound/score, score/bound); ratio > 300 {
+		if min(bound, score) < leastStamp || max(bound/score, score/bound) > 300 {
 			k.Skip = Skip{ForceUnits, fmt.Sprintf("the bound %s is in %s, but the scores look like %s; mend the bound, or add FORCE UNITS",
 				formatScore(bound), timeUnit(bound), timeUnit(score))}
 			return true
@@ -133,5 +136,8 @@ func (a *scoreTrim) wrongUnits(j *Judge, k *Key, low, high float64) bool {
 }
 
 func timeUnit(stamp float64) string {
-	return []string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[min(3, int(math.Log10(stamp)-8)/3)]
+	if stamp < leastStamp {
+		return "units other than Unix time"
+	}
+	return []string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[min(3, int(math.Log10(stamp/leastStamp))/3)]
 }

@@ -143,6 +143,7 @@ func (c *compiler) bindCall(name string, args []ast.Node) ([]ast.Node, error) {
 		}
 		return groupArgs(args[:1:1], &capture{re: re}, append(args[2:], numberNode(1))[0])
 	case "date":
+		c.time = true
 		d := &dates{layouts: dateLayouts, in: cmp.Or(c.env.Location, time.UTC)}
 		if len(args) == 2 {
 			layout, ok := args[1].(*ast.StringNode)

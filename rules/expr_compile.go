@@ -25,7 +25,7 @@ const maxExpression = 4096
 type expression struct {
 	program *vm.Program
 	names   Fact
-	now     bool // it was written with now
+	time    bool // it was written with now or date()
 }
 
 // compiler takes one expression from text to program, in four stages:
@@ -164,7 +164,7 @@ func (c *compiler) simplify(node *ast.Node) {
 		if value, ok := constants[n.Value]; ok {
 			*node = numberNode(value)
 		} else if n.Value == "now" {
-			c.now, *node = true, numberNode(int(c.env.Now.Unix()))
+			c.time, *node = true, numberNode(int(c.env.Now.Unix()))
 		}
 	case *ast.UnaryNode:
 		if value, ok := numberIn(n.Node); ok && n.Operator == "-" {

@@ -10,13 +10,11 @@ import (
 
 // number is a bound or a count: a constant, or an expression over the key.
 type number struct {
-	value float64
-	expr  *expression // nil for a constant
-	whole bool
-	now   bool
+	value  float64
+	expr   *expression // nil for a constant
+	whole  bool
+	isTime bool
 }
-
-func (n *number) usesNow() bool { return n.now }
 
 // changes reports whether trimming the key can change the number.
 func (n *number) changes() bool { return n.expr != nil && n.expr.names&(FactLength|FactSize) != 0 }
@@ -34,7 +32,7 @@ func (p *parser) number(text *string, whole bool) (*number, error) {
 	if kind != reflect.Int && kind != reflect.Float64 {
 		return nil, fmt.Errorf("%s is not a number", Brief(source))
 	}
-	n := &number{expr: &c.expression, whole: whole, now: c.now}
+	n := &number{expr: &c.expression, whole: whole, isTime: c.time}
 	if ast.Find(c.program.Node(), func(node ast.Node) bool { name, _ := asCall(node); return keyed(name) }) != nil {
 		return n, nil
 	}

@@ -98,5 +98,5 @@ func (r *Rule) Enforcement() (def, most time.Duration, ok bool) {
 // NeedsTrial reports whether the first keys must be looked at before any write, for their units.
 func (r *Rule) NeedsTrial() bool {
 	a, ok := r.action.(*scoreTrim)
-	return ok && r.Force&ForceUnits == 0 && (a.min.usesNow() || a.max.usesNow())
+	return ok && r.Force&ForceUnits == 0 && (a.min.isTime || a.max.isTime)
 }

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 	_ "time/tzdata" // the image has no time zones of its own
 
 	"github.com/spf13/cobra"
@@ -49,7 +50,10 @@ func main() {
 	go func() {
 		<-signals
 		cancel()
-		<-signals
+		// timeout(1) sends its signal twice at once. Only a later one means that someone is impatient.
+		for first := time.Now(); time.Since(first) < time.Second/10; {
+			<-signals
+		}
 		os.Exit(int(exitFailed))
 	}()
 

@@ -14,7 +14,7 @@ type Count struct{ request upstream.Request }
 
 // Incr starts adding to the caller's own key, which lives for a window from its first hit, or from each with refresh.
 func (l *Limiter) Incr(db int, key string, window time.Duration, by int64, refresh bool) (*Count, error) {
-	if strings.HasPrefix(key, rules.OwnPrefix) || l.protected(key) {
+	if l.protected(key) {
 		return nil, fmt.Errorf("the key %s is protected: it matches the protect setting, or is redsweep's own (%s*)", rules.Brief(key), rules.OwnPrefix)
 	}
 	c := &Count{upstream.Request{DB: db, Key: key, Write: true}}

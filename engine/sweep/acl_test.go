@@ -55,7 +55,8 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 		{"DEL,guard,size", "CLEAN.RUN MATCH k WHERE 'size > 0' DEL"},
 		{"DEL,guard,length", "CLEAN.RUN MATCH *? WHERE 'length > 0' DEL"},
 		{"DEL,guard,value", `CLEAN.RUN MATCH *? WHERE 'type == "hash" ? hget("e1") != "" : value != ""' DEL`},
-		{"sorted sets", "CLEAN.RUN MATCH zset ZREMRANGEBYSCORE 0 now"},
+		{"sorted sets", "CLEAN.RUN MATCH zset ZREMRANGEBYSCORE 0 now FORCE UNITS"},
+		{"sorted sets", "CLEAN.RUN MATCH dated ZREMRANGEBYSCORE 0 now"},
 		{"sorted sets", "CLEAN.RUN MATCH zset ZREMRANGEBYRANK 0 -2"},
 		{"sorted sets,guard", "CLEAN.RUN MATCH zset ZREM 'score > 0'"},
 		{"lists", "CLEAN.RUN MATCH list LTRIM 0 1"},
@@ -67,7 +68,7 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 		{"DEL,guard,backup", "CLEAN.RUN MATCH k MATCH brief DEL BACKUP"},
 		{"guard,backup", "ENFORCE.TTL MATCH k MATCH brief DEFAULT 1m MAX 1m BACKUP"},
 	} {
-		do(t, c, "FLUSHALL", "SET k word", "SET brief word EX 500")
+		do(t, c, "FLUSHALL", "SET k word", "SET brief word EX 500", "ZADD dated 1700000000 a")
 		for _, kind := range []string{"list", "zset", "hash", "set", "stream"} {
 			build(c, kind, kind, 1100)
 		}

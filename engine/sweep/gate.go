@@ -166,14 +166,13 @@ func (t turn) leave() {
 	}
 }
 
-// teach tells a sizer how long the longest round trip for n keys took, beyond the network's time.
-// At full speed that includes queueing behind our other connections. A longer network has more jitter to allow for.
+// teach tells a sizer how long the longest round trip for n keys took, beyond an empty one.
+// At full speed that includes queueing behind our other connections. A longer delay has more jitter to allow for.
 func (t turn) teach(z *sizer, n int) {
-	rtt := time.Duration(t.wire.pass.rtt.Load())
-	budget := 700*time.Microsecond + rtt/8
+	budget := 700 * time.Microsecond
 	if t.clock == nil {
-		budget = 2*time.Millisecond + rtt/4
+		budget = 2 * time.Millisecond
 	}
-	z.learn(n, t.wire.longest, budget)
+	z.learn(n, t.wire.longest, budget+t.wire.pass.delay()/4)
 	t.wire.longest = 0
 }

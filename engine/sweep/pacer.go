@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,9 @@ type pacer struct {
 	sent  atomic.Int64 // our commands since the last sample
 	// quiet is held by every step. A sample locks them out, so that sent is exact.
 	quiet sync.RWMutex
+	// delay is what an empty round trip takes now: the network, and the queue of other clients' commands.
+	// Charged to our steps, it would shrink them to one key on a crowded server.
+	delay atomic.Int64
 
 	mu            sync.Mutex
 	busy, lagging bool
@@ -37,6 +41,7 @@ type pacer struct {
 	commands      int64
 	cleared       time.Time // when a proper look last found the server idle
 	offsets       []offset
+	pings         [5]time.Duration // the newest first
 }
 
 type offset struct {
@@ -54,6 +59,8 @@ func (p *pacer) resume(info upstream.Info) {
 		p.busy, p.lagging, p.offsets, p.cleared = true, false, nil, time.Time{}
 		p.sampled, p.interval, p.commands = time.Now(), firstSample, info.Commands
 		p.sent.Store(0)
+		p.delay.Store(0)
+		clear(p.pings[:])
 	}
 }
 
@@ -70,15 +77,28 @@ func (p *pacer) look(w *wire, rtt time.Duration) (busy, lagging bool, err error)
 			return false, false, err
 		}
 		p.sample(info, time.Now(), rtt)
+		p.ping(w)
 	}
 	return p.busy, p.lagging, nil
+}
+
+// ping takes the median, so that one stall is not mistaken for the rule. A refusal is as good as an answer.
+func (p *pacer) ping(w *wire) {
+	start := time.Now()
+	w.Do("ping")
+	p.sent.Add(1)
+	copy(p.pings[1:], p.pings[:])
+	p.pings[0] = time.Since(start)
+	sorted := p.pings
+	slices.Sort(sorted[:])
+	p.delay.Store(int64(sorted[len(sorted)/2]))
 }
 
 func (p *pacer) sample(info upstream.Info, now time.Time, rtt time.Duration) {
 	// Our own probes and handshakes are not in sent. A few commands therefore mean nothing.
 	const unexplained = 8
 	others := float64(info.Commands-p.commands-p.sent.Swap(0)-unexplained) / now.Sub(p.sampled).Seconds()
-	p.interval = max(sampleEvery, 30*rtt)
+	p.interval = max(sampleEvery, 50*rtt)
 	switch {
 	case info.Commands < 0 || others > busyRate:
 		if !p.busy || p.cleared.IsZero() {

@@ -43,7 +43,7 @@ func (s *Sweep) survey(r *journal.Reader) error {
 		s.ledger.explain("the backup ends in a torn record, as after a crash; everything before it is read")
 	}
 	if r.Damage.Stretches > 0 || r.Damage.Lost > 0 {
-		s.ledger.lose(r.Damage.Lost, errors.New("the backup is damaged; its whole records were restored, and the others are lost"))
+		s.ledger.lose(r.Damage.Lost, errors.New("the backup is damaged; its whole records were restored, and any others are lost"))
 	}
 	return nil
 }

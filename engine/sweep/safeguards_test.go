@@ -97,7 +97,12 @@ func TestWrongUnitsAreRefused(t *testing.T) {
 	r.name("second", "CLEAN.RUN PREFIX s: ZREMRANGEBYSCORE 0 '(now - day) * 1000'")
 	equal(t, "changed", r.fails("CLEAN.RUN RULE *", "in milliseconds, but the scores look like seconds").Changed, 0)
 	r.fails("CLEAN.RUN PREFIX ms: ZREMRANGEBYSCORE 0 'now - day'", "FORCE UNITS")
-	left(t, c, "s:1", "ms:1", "tmp:1")
+	r.fails(`CLEAN.RUN PREFIX s: ZREMRANGEBYSCORE 0 'date("2020-01-01") * 1000'`, "FORCE UNITS")
+	r.fails("CLEAN.RUN PREFIX s: ZREMRANGEBYSCORE 'now / day' +inf", "FORCE UNITS")
+	do(t, c, "ZADD day:1 20270102 a", "ZADD day:2 0 placeholder")
+	r.fails("CLEAN.RUN PREFIX day: ZREMRANGEBYSCORE 0 'now - day'", "other than Unix time")
+	left(t, c, "s:1", "ms:1", "tmp:1", "day:1", "day:2")
+	equal(t, "a score of 0", r.both("CLEAN.RUN MATCH day:2 ZREMRANGEBYSCORE 0 'now - day'").Emptied, 1)
 	equal(t, "the right units", r.both("CLEAN.RUN PREFIX s: ZREMRANGEBYSCORE 0 'now - day'").Elements, 1)
 	equal(t, "forced", r.run("CLEAN.RUN RULE second FORCE UNITS").Emptied, 1)
 }

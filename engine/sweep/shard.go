@@ -236,7 +236,7 @@ func (sh *shard) databases() []int {
 
 func (sh *shard) nearby() bool { return time.Duration(sh.rtt.Load()) < 200*time.Microsecond }
 
-// observe takes in the time of a round trip, and returns the part of it that was not the network's.
+// observe takes in the time of a round trip, and returns the part of it that our commands took.
 func (sh *shard) observe(elapsed time.Duration) time.Duration {
 	rtt := time.Duration(sh.rtt.Load())
 	if rtt == 0 || elapsed < rtt {
@@ -244,5 +244,9 @@ func (sh *shard) observe(elapsed time.Duration) time.Duration {
 		sh.rtt.Store(int64(rtt))
 	}
 	const leastCost = 20 * time.Microsecond // reading and answering
-	return elapsed - rtt + leastCost
+	return max(0, elapsed-sh.delay()) + leastCost
+}
+
+func (sh *shard) delay() time.Duration {
+	return time.Duration(max(sh.rtt.Load(), sh.pacer.delay.Load()))
 }

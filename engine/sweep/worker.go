@@ -91,6 +91,8 @@ func (w *worker) run(ctx context.Context) error {
 func (w *worker) fill(ctx context.Context) error {
 	queue, size := &w.open, w.size.get(w.PageMax)
 	if w.strategy.watchFirst {
+		// Keys left in the other queue would wait, and pile up, for as long as there are new ones.
+		w.watched, w.open = append(w.watched, w.open...), w.open[:0]
 		queue, size = &w.watched, chain*w.guarded.get(w.PageMax)
 	}
 	if w.enough.Load() {

@@ -65,7 +65,7 @@ func Open(config Config) (*Upstream, error) {
 		text = "redis://" + text
 	}
 	// The parsers' errors quote the URL, and so its password.
-	bad := errors.New("the upstream is not a URL such as redis://user:password@host:6379/0, rediss://host or unix:///path; percent-encode a password's special characters")
+	bad := errors.New("the upstream is not a URL such as redis://host:6379/0, rediss://host or unix:///path; a login goes before the host, with a password's special characters percent-encoded")
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Fragment != "" {
 		return nil, bad

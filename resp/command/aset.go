@@ -121,7 +121,9 @@ func membersReply(c *Call, members []aset.Member, paired bool) Reply {
 
 func parseScore(text string) (float64, error) {
 	score, err := strconv.ParseFloat(text, 64)
-	if err != nil || math.IsNaN(score) || strings.Contains(text, "_") {
+	digits, _, _ := strings.Cut(strings.ToLower(text), "e")
+	underflow := score == 0 && strings.ContainsAny(digits, "123456789")
+	if err != nil || underflow || math.IsNaN(score) || strings.Contains(text, "_") {
 		return 0, fmt.Errorf("%s is not a valid float; a score is a number, -inf or +inf", rules.Brief(text))
 	}
 	return score, nil

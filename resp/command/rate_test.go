@@ -24,7 +24,7 @@ func batchedTable(t *testing.T, url string, users ...User) (*Table, *Session) {
 	}
 	b := upstream.NewBatcher(up)
 	t.Cleanup(func() { b.Close(); up.Close() })
-	limiter := ratelimit.New(b, func(key string) bool { return strings.HasPrefix(key, "config:") })
+	limiter := ratelimit.New(b, func(key string) bool { return strings.HasPrefix(key, "config:") || strings.HasPrefix(key, "redsweep:") })
 	table, err := NewTable(users, RateRows(limiter), ASetRows(aset.New(b)))
 	if err != nil {
 		t.Fatal(err)
@@ -126,7 +126,7 @@ func TestRateAndASetUsage(t *testing.T) {
 		"RATE.LIMIT k 10001 1h SLIDING": "at most 10000", "RATE.LIMIT k 1000001 1ms LEAKY": "nanosecond", "RATE.RESET k 5 1h BAN 1h": "unknown keyword",
 		"CL.THROTTLE k -1 1 1": "max_burst", "CL.THROTTLE k 1 0 1": "count", "CL.THROTTLE k 1 1 1 -1": "quantity", "CL.THROTTLE k 1 1 1 1 1": "wrong number",
 		"CL.THROTTLE k 999999999999 1 1w": "100 years",
-		"ASET.ADD q 1 a nan b":            "not a valid float", "ASET.ADD q 1 a 2": "needs a member", "ASET.ADD q 1e999 a": "not a valid float",
+		"ASET.ADD q 1 a nan b":            "not a valid float", "ASET.ADD q 1 a 2": "needs a member", "ASET.ADD q 1e999 a": "not a valid float", "ASET.ADD q 1e-400 a": "not a valid float",
 		"ASET.CREATE q PIECES 0": "PIECES", "ASET.CREATE q PIECES 1025": "1024", "ASET.CREATE q WRITEPOLICY 0": "WRITEPOLICY",
 		"ASET.POP q -1": "count", "ASET.POP q 100001": "100000", "ASET.POP q 1 2": "wrong number",
 		"ASET.RANGE q a 1": "not a valid float", "ASET.RANGE q 0 1 LIMIT 1": "LIMIT offset count", "ASET.CARD " + strings.Repeat("n", 513): "512 bytes",
