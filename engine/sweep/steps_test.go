@@ -48,8 +48,9 @@ func TestNeighboursInScanAreNotWatchedTogether(t *testing.T) {
 	const keys = 20_000
 	redistest.Fill(t, c, "k:", keys)
 	place := map[string]int{}
-	for names := c.Scan(ctx, 0, "", 1000).Iterator(); names.Next(ctx); {
-		place[names.Val()] = len(place)
+	names, _ := c.Scan(ctx, 0, "", 2*keys).Val()
+	for i, name := range names {
+		place[name] = i
 	}
 	var mu sync.Mutex
 	var spans []int
