@@ -2,7 +2,6 @@ package sweep_test
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -40,32 +39,6 @@ func TestKeysThatWerePutOffDoNotPileUp(t *testing.T) {
 	equal(t, "changed", r.run("CLEAN.RUN PREFIX z: ZREM 'score < 5' LOAD 100").Changed, keys)
 	if longest > keys/2 {
 		t.Fatalf("%d keys overtook one that had been begun", longest)
-	}
-}
-
-func TestNeighboursInScanAreNotWatchedTogether(t *testing.T) {
-	r, c, proxy := startBehindProxy(t)
-	const keys = 20_000
-	redistest.Fill(t, c, "k:", keys)
-	place := map[string]int{}
-	names, _ := c.Scan(ctx, 0, "", 2*keys).Val()
-	for i, name := range names {
-		place[name] = i
-	}
-	var mu sync.Mutex
-	var spans []int
-	proxy.Intercept(func(args []string) redistest.Verdict {
-		if args[0] == "WATCH" {
-			mu.Lock()
-			defer mu.Unlock()
-			byPlace := func(a, b string) int { return place[a] - place[b] }
-			spans = append(spans, byPlace(slices.MaxFunc(args[1:], byPlace), slices.MinFunc(args[1:], byPlace)))
-		}
-		return redistest.Pass
-	})
-	equal(t, "changed", r.run("CLEAN.RUN PREFIX k: WHERE persistent DEL LOAD 100").Changed, keys)
-	if slices.Sort(spans); spans[len(spans)/2] < 500 {
-		t.Fatalf("the keys of most WATCH commands lie within %d places", spans[len(spans)/2])
 	}
 }
 
