@@ -71,10 +71,15 @@ func (w *worker) commit() {
 // send makes a round trip, and settles any writes that led it.
 func (w *worker) send() []upstream.Value {
 	replies, p := w.wire.send(), &w.pending
-	if p.guarded && len(p.items) > 0 {
-		w.settleTransaction(replies[1:1+len(p.commands)], &replies[1+len(p.commands)])
-	} else {
+	switch {
+	case !p.guarded || len(p.items) == 0:
 		w.settleCommands(replies)
+	case upstream.Code(replies[0].Err) != "":
+		// The ACL changed after MULTI was tried, and the writes ran by themselves. Their record is left in doubt, so undo takes it.
+		w.fault = w.fatal(fmt.Errorf("%s began to refuse MULTI, so the last writes were made without their guard: %w", w.node.Addr, replies[0].Err))
+		w.settleCommands(replies[1:])
+	default:
+		w.settleTransaction(replies[1:1+len(p.commands)], &replies[1+len(p.commands)])
 	}
 	p.items, p.commands = p.items[:0], p.commands[:0]
 	return replies
