@@ -30,3 +30,14 @@ func TestMultiIsDeniedInMidSweep(t *testing.T) {
 	equal(t, "counted", status.Changed, 2)
 	equal(t, "undone", r.run("CLEAN.UNDO").Changed, 2)
 }
+
+func TestAConnectionLeftInMultiIsNotUsedAgain(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--rename-command", "exec", "hidden")
+	r := open(t, server.URL())
+	do(t, server.Client, "SET k v")
+	_, err := r.try("CLEAN.RUN MATCH k WHERE persistent DEL")
+	equal(t, "it fails", err != nil, true)
+	r.run("CLEAN.RUN MATCH k DEL")
+	left(t, server.Client)
+}

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -68,8 +69,10 @@ func (w *worker) fetch(items []*item) []*item {
 
 	if watch >= 0 {
 		needs, err := "WATCH", replies[watch].Err
-		if w.watching = err == nil; multi >= 0 && replies[multi].Err != nil {
-			needs, err = "MULTI", replies[multi].Err
+		if w.watching = err == nil; multi >= 0 {
+			if refused := cmp.Or(replies[multi].Err, replies[multi+1].Err); refused != nil {
+				needs, err = "MULTI and EXEC", refused
+			}
 		}
 		if err != nil {
 			w.refuseAll(items, fmt.Errorf("this needs %s, to guard its writes: %w", needs, err), false)

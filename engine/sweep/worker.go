@@ -169,6 +169,9 @@ func (w *worker) turn(ctx context.Context) error {
 			size.now = max(1, float64(n-w.deferred))
 		}
 	}
+	if w.fault != nil {
+		w.wire.Close() // it may be left in MULTI, under WATCH, or out of step
+	}
 	return w.fault
 }
 

@@ -57,6 +57,8 @@ func (g group) get(c *Conn) ([]Value, error) {
 		}
 		if exec.Err == nil {
 			c.err = errProtocol
+		} else if unknownCommand(exec.Err) {
+			c.Close() // any other refusal ends the transaction
 		}
 	}
 	return nil, cmp.Or(c.err, asking.Err, refused)

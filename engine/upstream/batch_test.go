@@ -299,3 +299,10 @@ func FuzzBatchReply(f *testing.F) {
 		}
 	})
 }
+
+func TestBatchDropsAConnectionLeftInMulti(t *testing.T) {
+	t.Parallel()
+	b := openBatcher(t, Config{URL: redistest.Start(t, "--rename-command", "exec", "hidden").URL()})
+	wantFailure(t, queued(b, bump("k")), "unknown command")
+	wantCount(t, queued(b, (&Request{Key: "k", Write: true}).Add("INCR", "k")), 1)
+}
