@@ -107,6 +107,10 @@ func (s *Sweep) Run(ctx context.Context) (err error) {
 	s.protect(func() { err = s.run(ctx) })
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
+		// The next sweep must not be refused for what an old connection lacks, or for where it leads.
+		for _, sh := range s.shards {
+			sh.node.DropIdle()
+		}
 	}
 	if s.backup != nil {
 		if closeErr := s.backup.Close(); err == nil && closeErr != nil {

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -20,6 +21,9 @@ type wire struct {
 func (w *wire) open(ctx context.Context) (err error) {
 	if w.Conn == nil {
 		w.Conn, err = w.pass.node.Lease(ctx, w.pass.db)
+	}
+	if err == nil && w.pass.can.NoTouch && !w.NoTouch {
+		return errors.New("a connection was refused CLIENT NO-TOUCH, which the sweep counts on")
 	}
 	return err
 }

@@ -15,6 +15,9 @@ import (
 // a WATCH cannot pass to another connection unseen. It is not go-redis's, which takes several times
 // the processor time for each command, and does not tell one never sent from one whose reply was lost.
 type Conn struct {
+	// NoTouch means that its reads leave idle times alone.
+	NoTouch bool
+
 	node    *Node
 	pool    pool
 	socket  net.Conn

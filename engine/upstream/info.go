@@ -118,6 +118,6 @@ func Probe(conn *Conn, memory, restore bool) (can Abilities, err error) {
 	can.Conditions, can.Deadlines = !unknownCommand(err), !Absent(err)
 	can.Memory = memory && !Absent(conn.next().Err)
 	can.Restore = restore && !Absent(conn.next().Err)
-	can.NoTouch = conn.node.noTouch.Load()
+	can.NoTouch = conn.NoTouch
 	return can, conn.err
 }

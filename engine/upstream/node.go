@@ -7,7 +7,6 @@ import (
 	"net"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,8 +21,7 @@ type Node struct {
 	options *redis.Options
 	name    string
 	// client asks about the topology.
-	client  *redis.Client
-	noTouch atomic.Bool
+	client *redis.Client
 
 	mu     sync.Mutex
 	idle   map[pool][]*Conn
@@ -119,9 +117,8 @@ func (n *Node) greet(c *Conn) error {
 		return refusal(Code(first) + " AUTH was refused; check the user and the password")
 	case firstError(replies[:needed]) != nil:
 		return firstError(replies)
-	case c.pool.sweep:
-		n.noTouch.Store(replies[len(replies)-1].Err == nil)
 	}
+	c.NoTouch = c.pool.sweep && replies[len(replies)-1].Err == nil
 	return nil
 }
 
