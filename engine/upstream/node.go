@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -12,7 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const maxIdle = 16
+// maxIdle is for all of a node's databases together, because a server may have thousands.
+const maxIdle = 64
 
 // Node is one server process, by its address.
 type Node struct {
@@ -24,7 +26,7 @@ type Node struct {
 	client *redis.Client
 
 	mu     sync.Mutex
-	idle   map[pool][]*Conn
+	idle   []*Conn // the oldest first
 	closed bool
 }
 
@@ -45,7 +47,7 @@ func (u *Upstream) newNode(addr string, options redis.Options) *Node {
 		return nil
 	}
 	client := redis.NewClient(&options)
-	return &Node{Addr: addr, options: client.Options(), name: u.name, client: client, idle: map[pool][]*Conn{}}
+	return &Node{Addr: addr, options: client.Options(), name: u.name, client: client}
 }
 
 // serverName is the name that a node's certificate must have. Managed clusters announce
@@ -122,13 +124,16 @@ func (n *Node) greet(c *Conn) error {
 	return nil
 }
 
-func (n *Node) takeIdle(p pool) (c *Conn) {
+func (n *Node) takeIdle(p pool) *Conn {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if last := len(n.idle[p]) - 1; last >= 0 {
-		c, n.idle[p] = n.idle[p][last], n.idle[p][:last]
+	for i, c := range slices.Backward(n.idle) {
+		if c.pool == p {
+			n.idle = slices.Delete(n.idle, i, i+1)
+			return c
+		}
 	}
-	return c
+	return nil
 }
 
 // Release ends a lease. The connection is kept for another if it is sound.
@@ -136,10 +141,11 @@ func (c *Conn) Release() {
 	n := c.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if c.err != nil || c.owed != 0 || n.closed || len(n.idle[c.pool]) == maxIdle {
+	if c.err != nil || c.owed != 0 || n.closed {
 		c.Close()
-	} else {
-		n.idle[c.pool] = append(n.idle[c.pool], c)
+	} else if n.idle = append(n.idle, c); len(n.idle) > maxIdle {
+		n.idle[0].Close()
+		n.idle = slices.Delete(n.idle, 0, 1)
 	}
 }
 
@@ -147,12 +153,10 @@ func (c *Conn) Release() {
 func (n *Node) DropIdle() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, conns := range n.idle {
-		for _, c := range conns {
-			c.Close()
-		}
+	for _, c := range n.idle {
+		c.Close()
 	}
-	clear(n.idle)
+	n.idle = nil
 }
 
 func (n *Node) close() {
