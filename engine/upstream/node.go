@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -109,9 +110,13 @@ func (n *Node) greet(c *Conn) error {
 	}
 	replies := make([]Value, c.owed)
 	c.Exchange(replies)
+	// A server with no password takes any through HELLO, as go-redis sends it, but not through AUTH.
+	if err := replies[0].Err; err != nil && strings.Contains(err.Error(), "without any password configured") {
+		replies[0].Err = nil
+	}
 	first := replies[0].Err
 	switch {
-	case c.err != nil:
+	case c.err != nil && !unknownCommand(first):
 		// A server with too many clients says so, and hangs up.
 		return errors.New(cmp.Or(first, c.err).Error())
 	case logins > 0 && first != nil:
@@ -121,7 +126,7 @@ func (n *Node) greet(c *Conn) error {
 		return firstError(replies)
 	}
 	c.NoTouch = c.pool.sweep && replies[len(replies)-1].Err == nil
-	return nil
+	return c.err
 }
 
 func (n *Node) takeIdle(p pool) *Conn {

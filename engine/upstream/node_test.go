@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/redsweep/redsweep/engine/redistest"
@@ -51,5 +52,31 @@ func TestIdleConnectionsAreBoundedOverAllDatabases(t *testing.T) {
 	n := openNode(t, Config{URL: s.URL()})
 	for db := range 200 {
 		lease(t, n, db).Release()
+	}
+}
+
+func TestAPasswordThatTheServerDoesNotAskFor(t *testing.T) {
+	t.Parallel()
+	b := openBatcher(t, Config{URL: redistest.Start(t).URL(), Password: "hunter2"})
+	if err := b.up.Ping(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	wantCount(t, queued(b, bump("k")), 1)
+}
+
+func TestARefusedLoginNeverQuotesThePassword(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t, "--rename-command", "auth", "hidden").Addr)
+	for _, next := range []redistest.Verdict{redistest.Pass, redistest.HangUp} {
+		proxy.Intercept(func(args []string) redistest.Verdict {
+			if args[0] == "AUTH" {
+				return redistest.Pass
+			}
+			return next
+		})
+		_, err := openNode(t, Config{URL: proxy.URL(), Password: "hunter2"}).Lease(t.Context(), 0)
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
