@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -113,21 +114,41 @@ func TestInterruptPrintsTheCountsSoFar(t *testing.T) {
 	equal(t, "changed", gjson.Get(out, "changed").Int(), 5000-server.Client.DBSize(bg).Val())
 }
 
-func TestSecondInterruptQuitsAtOnce(t *testing.T) {
+// stuckExec is an exec whose write has no answer until release is called.
+func stuckExec(t *testing.T) (p *process, release func()) {
 	sh, server := setUp(t)
+	held, release := context.WithCancel(t.Context())
 	set(t, server.Client, "k")
 	proxy := redistest.NewProxy(t, server.Addr)
 	var stuck atomic.Bool
 	proxy.Intercept(func(args []string) redistest.Verdict {
 		if args[0] == "UNLINK" {
 			stuck.Store(true)
-			<-t.Context().Done()
+			<-held.Done()
 		}
 		return redistest.Pass
 	})
-	p := sh.start("exec --upstream " + proxy.URL() + " CLEAN.RUN MATCH k* DEL")
+	p = sh.start("exec --upstream " + proxy.URL() + " CLEAN.RUN MATCH k* DEL")
 	redistest.Eventually(t, "the write is under way", stuck.Load)
-	equal(t, "output", p.signal(os.Interrupt).signal(syscall.SIGTERM).ends(exitFailed).stdout.String(), "")
+	return p, release
+}
+
+func TestSecondInterruptQuitsAtOnce(t *testing.T) {
+	p, _ := stuckExec(t)
+	p.signal(os.Interrupt)
+	time.Sleep(time.Second) // well past the time in which two signals count as one
+	equal(t, "output", p.signal(os.Interrupt).ends(exitFailed).stdout.String(), "")
+}
+
+// timeout(1) signals the process and then its group.
+func TestTwoSignalsAtOnceStillPrintTheStatus(t *testing.T) {
+	p, release := stuckExec(t)
+	p.signal(syscall.SIGTERM)
+	time.Sleep(5 * time.Millisecond) // or the kernel merges the two
+	p.signal(syscall.SIGTERM)
+	time.Sleep(200 * time.Millisecond)
+	release()
+	p.ends(exitFailed, "cancelled: job", "changed 1")
 }
 
 func TestTheUndoLineWorks(t *testing.T) {
