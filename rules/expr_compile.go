@@ -77,7 +77,7 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	*text = root.String()
+	*text = printed(root)
 	root = c.bindCheapestFirst(root)
 	if c.err != nil {
 		return 0, c.err
@@ -95,6 +95,32 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 		c.program, err = exprcompiler.Compile(&exprparser.Tree{Node: root}, config)
 	}
 	return kindOf(root), exprError(err, source)
+}
+
+// printed is expr's text for a tree, with the brackets that expr drops from (a + b)[1:] and (-2) ^ x.
+func printed(root ast.Node) string {
+	was := map[*ast.Node]ast.Node{}
+	bracket := func(node *ast.Node) {
+		was[node], *node = *node, &ast.IdentifierNode{Value: "(" + (*node).String() + ")"}
+	}
+	ast.Walk(&root, visitor(func(node *ast.Node) {
+		switch n := (*node).(type) {
+		case *ast.BinaryNode:
+			if _, ok := numberIn(n.Left); ok && (n.Operator == "^" || n.Operator == "**") && n.Left.String()[0] == '-' {
+				bracket(&n.Left)
+			}
+		case *ast.SliceNode:
+			switch n.Node.(type) {
+			case *ast.BinaryNode, *ast.ConditionalNode:
+				bracket(&n.Node)
+			}
+		}
+	}))
+	text := root.String()
+	for node, original := range was {
+		*node = original
+	}
+	return text
 }
 
 func exprError(err error, source string) error {

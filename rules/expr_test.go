@@ -113,6 +113,21 @@ func TestExpressionsThatWouldMislead(t *testing.T) {
 	}
 }
 
+func TestPrintedExpressionsKeepTheirBrackets(t *testing.T) {
+	for _, where := range []string{
+		`(key + value)[1:] == "a"`,
+		`((key + "a")[1:] + "b")[:2] == "a"`,
+		`(persistent ? key : value)[1:] == "a"`,
+		`(-2) ^ length > 0 && (-0.5) ** length > 0`,
+		`2 ^ length > -2 * length && key[1:] == split(key, ":")[0]`,
+	} {
+		line := "CLEAN.RUN MATCH a WHERE " + Quote(where) + " DEL"
+		if got := mustPlan(t, line).Command(); got != line {
+			t.Errorf("got %s\nwant %s", got, line)
+		}
+	}
+}
+
 func TestDatesAreInTheTimezone(t *testing.T) {
 	env := Env{Location: time.FixedZone("east", 3600)}
 	request, err := Parse(Clean, []string{"MATCH", "a", "ZREMRANGEBYSCORE", "0", `date("20270102")`}, env)
