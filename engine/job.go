@@ -162,7 +162,7 @@ func (e *Engine) finish(j *job, log *slog.Logger, err error) {
 		s.State = Cancelled
 		s.warn("cancelled: " + string(why))
 	case err != nil:
-		s.State, s.Err = Failed, err
+		s.State, s.Err = Failed, advise(err)
 	case s.Limited:
 		s.State = Limited
 	case s.Skipped > 0:

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/sweep"
@@ -55,3 +56,25 @@ func (s *Status) Failure() error {
 }
 
 func (s *Status) warn(sentence string) { s.Warnings = append(slices.Clip(s.Warnings), sentence) }
+
+// remedies go by the words of the server and of Go's libraries, most of which have no error type.
+var remedies = [][2]string{
+	{"NOAUTH", "put the password in REDSWEEP_UPSTREAM_PASSWORD, or a Sentinel's in the URL's sentinel_password"},
+	{"unknown authority", "name the CA's file in REDSWEEP_UPSTREAM_TLS_CA"},
+	{"certificate required", "name a client certificate in REDSWEEP_UPSTREAM_TLS_CERT and REDSWEEP_UPSTREAM_TLS_KEY"},
+	{"x509: cannot validate certificate for", "put the certificate's name in REDSWEEP_UPSTREAM_TLS_SERVER_NAME"},
+	{"x509: certificate is valid for", "put the certificate's name in REDSWEEP_UPSTREAM_TLS_SERVER_NAME"},
+	{"connection refused", "start the server, or name another with --upstream"},
+	{"connection reset", "if the server uses TLS, write rediss://"},
+	{"deadline exceeded", "check the address, and that only a TLS server has rediss:// or upstream_tls"},
+}
+
+// advise adds what to do about a failure to reach the upstream.
+func advise(err error) error {
+	for _, r := range remedies {
+		if text := err.Error(); strings.HasPrefix(text, "upstream ") && strings.Contains(text, r[0]) {
+			return fmt.Errorf("%w; %s", err, r[1])
+		}
+	}
+	return err
+}

@@ -63,6 +63,7 @@ var refusals = map[string]string{
 	"CLEAN.RUN MATCH DEL":                                  "say what to do",
 	"CLEAN.RUN DEL MATCH":                                  "followed by glob",
 	"CLEAN.RUN MATCH a DEL PERSIST":                        "exactly one action",
+	"CLEAN.RUN MATCH a DELETE":                             "keywords here are MATCH",
 	"CLEAN.RUN MATHC a DEL":                                "did you mean MATCH",
 	"CLEAN.RUN MATCH a DEL LIMIT 1 LIMIT 2":                "twice",
 	"CLEAN.RUN MATCH a DEL LIMIT 0":                        "from 1",

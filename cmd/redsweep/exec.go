@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/redsweep/redsweep/engine/sweep"
 )
 
 func execCommand() *cobra.Command {
@@ -55,7 +57,7 @@ func execute(cmd *cobra.Command, words []string) error {
 	}
 	s.printOutcome(reply, execLine(cmd.Flags()))
 	if statusOf(reply) != exitFailed && reply.Get("dry").Int == 1 && reply.Get("changed").Int > 0 {
-		fmt.Println("Nothing was written.", dryHint(words))
+		fmt.Println("Nothing was written.", s.dryHint(words[0], reply.Get("job").Text))
 	}
 	return statusOf(reply)
 }
@@ -74,14 +76,20 @@ func checkWords(flags *pflag.FlagSet, words []string) error {
 	return nil
 }
 
-func dryHint(words []string) string {
-	if strings.EqualFold(words[0], "CLEAN.DRY") {
+// dryHint says what kept a job from writing. The file comes first, because no command overrides it.
+func (s *sidecar) dryHint(name, id string) string {
+	job, _ := s.engine.Status(id)
+	writes := map[string]bool{}
+	for _, r := range s.engine.Rules() {
+		writes[r.Name] = !r.DryRun
+	}
+	switch {
+	case job.Named && !slices.ContainsFunc(job.Rules, func(r sweep.RuleCounts) bool { return writes[r.Name] }):
+		return "To apply it, take dry_run out of the rule's file."
+	case strings.EqualFold(name, "CLEAN.DRY"):
 		return "To apply it, write CLEAN.RUN in place of CLEAN.DRY."
 	}
-	if slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, "DRY") }) {
-		return "To apply it, leave out DRY."
-	}
-	return "The rule has dry_run in its file."
+	return "To apply it, leave out DRY."
 }
 
 // execLine is how a later exec reaches the same server with the same settings.

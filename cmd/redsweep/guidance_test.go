@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redsweep/redsweep/engine/redistest"
 )
 
 func TestCheckRefusesAnOpenListener(t *testing.T) {
@@ -26,6 +28,7 @@ func TestCheckRefusesAnOpenListener(t *testing.T) {
 func TestOutputSaysWhatToDoNext(t *testing.T) {
 	sh, server := setUp(t)
 	set(t, server.Client, "a")
+	sh.run("scan-expire", exitUsage, "pattern: is missing", "scan-expire --help")
 	sh.run("check", exitUsage, "rules.yaml", "as in redsweep check FILE")
 	sh.run("exec 'CLEAN.DRY MATCH x DEL'", exitUsage, "each word as an argument of its own")
 	sh.run("exec CLEAN.DRY PREFIX a WHERE 'ttl > day' DEL", exitDone, "unknown 1", "the ttl of a persistent key")
@@ -78,4 +81,42 @@ func TestSchedulesRunWithTheDocumentedACL(t *testing.T) {
 	sh.write("rules.yaml", "rules: [{name: tmp, prefix: 'tmp:', action: DEL, schedule: '@every 1s'}]")
 	p, _ := sh.serve("--rules rules.yaml --upstream redis://sweeper:secret@" + server.Addr)
 	p.logs(`(?s)state=done dry=false scanned=1 matched=1 changed=1.*state=done`)
+}
+
+func TestDryHintNamesWhatKeptTheJobDry(t *testing.T) {
+	sh, server := setUp(t)
+	set(t, server.Client, "user:dry:1")
+	sh.write("r.yaml", `rules:
+  - {name: trial, args: [id], prefix: "user:<id>:", action: DEL, dry_run: true}
+  - {name: real, args: [id], prefix: "user:<id>:", action: DEL}`)
+	for line, want := range map[string]string{
+		"CLEAN.RUN RULE trial ARG id dry":     "take dry_run out",
+		"CLEAN.RUN RULE trial ARG id dry DRY": "take dry_run out",
+		"CLEAN.DRY RULE trial ARG id dry":     "take dry_run out",
+		"CLEAN.RUN RULE real ARG id dry DRY":  "leave out DRY",
+		"CLEAN.DRY RULE * ARG id dry":         "write CLEAN.RUN",
+	} {
+		sh.run("exec --rules r.yaml "+line, exitDone, want)
+	}
+	holds(t, server.Client, "user:dry:1")
+}
+
+func TestAFailureToConnectNamesTheSetting(t *testing.T) {
+	t.Parallel()
+	server := redistest.StartWith(t, redistest.Options{TLS: true, Password: "pw"})
+	sh := newShell(t).with("REDSWEEP_UPSTREAM=rediss://" + server.Addr)
+	sh.run("exec CLEAN.REPORT", exitFailed, "in REDSWEEP_UPSTREAM_TLS_CA")
+	sh = sh.with("REDSWEEP_UPSTREAM_TLS_CA=" + server.Certs.CA)
+	sh.with("REDSWEEP_UPSTREAM_TLS_SERVER_NAME=other").run("exec CLEAN.REPORT", exitFailed, "in REDSWEEP_UPSTREAM_TLS_SERVER_NAME")
+	sh.run("exec CLEAN.REPORT", exitFailed, "in REDSWEEP_UPSTREAM_PASSWORD")
+	sh.with("REDSWEEP_UPSTREAM_PASSWORD=pw").run("exec CLEAN.REPORT", exitDone)
+	sh.run("exec --upstream rediss://"+redistest.Start(t).Addr+" CLEAN.REPORT", exitFailed, "only a TLS server")
+}
+
+func TestTheUndoLineOfSeveralRulesPromisesOnlyTheBackups(t *testing.T) {
+	sh, server := setUp(t)
+	set(t, server.Client, "a", "b")
+	sh.write("r.yaml", "rules: [{name: a, match: a, action: DEL, backup: true}, {name: b, match: b, action: DEL}]")
+	sh.paste(sh.run("run r.yaml", exitDone, "what the rules with backup changed")).ends(exitDone)
+	holds(t, server.Client, "a")
 }

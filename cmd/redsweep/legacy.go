@@ -37,7 +37,7 @@ It writes "1 <key>" for each key on standard error, and {"1":<count>} on standar
 func scanExpire(cmd *cobra.Command, _ []string) error {
 	rule, err := format.ScanExpireRule(os.LookupEnv)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	}
 	c, err := source{flags: cmd.Flags()}.load()
 	if err != nil {

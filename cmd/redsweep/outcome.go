@@ -51,7 +51,11 @@ func (s *sidecar) printOutcome(reply command.Reply, again []string) {
 		return e.Header.Job == job.ID && e.Header.Created.UnixMilli() == job.Started.UnixMilli()
 	}
 	if slices.ContainsFunc(backups, ours) {
-		fmt.Printf("To take it back:\n  %s\n", shellLine(slices.Concat(again, []string{"CLEAN.UNDO", job.ID})...))
+		lead := "To take it back"
+		if len(job.Rules) > 1 {
+			lead = "To take back what the rules with backup changed"
+		}
+		fmt.Printf("%s:\n  %s\n", lead, shellLine(slices.Concat(again, []string{"CLEAN.UNDO", job.ID})...))
 	}
 }
 
