@@ -132,7 +132,7 @@ var Keywords = []Keyword{
 		func(p *parser, v []string) error { return count(&p.Limit, v[0], 1, math.MaxInt64) }},
 	{"RATE", []string{"n"}, Option, sweeps | Undo | Resume, false, "change (or report on) no more than n keys a second",
 		func(p *parser, v []string) error { return count(&p.Rate, v[0], 1, 1e9) }},
-	{"LOAD", []string{"percent"}, Option, sweeps | Undo | Resume, false, "the share of the server's time to use; the default is all of an idle server and 25 of a busy one",
+	{"LOAD", []string{"percent"}, Option, sweeps | Undo | Resume, false, "the share of the server's time to use; the default is all of an idle server and under 25 of a busy one",
 		func(p *parser, v []string) error { return count(&p.Load, strings.TrimSuffix(v[0], "%"), 1, 100) }},
 	{"SAMPLE", []string{"n"}, Option, Clean | Enforce | Undo, false, "how many changed names the reply lists (10), up to 100000",
 		func(p *parser, v []string) error { return count(&p.Sample, v[0], 0, MaxSample) }},
