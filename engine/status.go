@@ -69,8 +69,11 @@ var remedies = [][2]string{
 	{"deadline exceeded", "check the address, and that only a TLS server has rediss:// or upstream_tls"},
 }
 
-// advise adds what to do about a failure to reach the upstream.
+// advise adds what to do about a failure to reach the upstream, or to be let in.
 func advise(err error) error {
+	if strings.Contains(err.Error(), "NOPERM") {
+		return fmt.Errorf("%w; docs/acl.md lists what to grant", err)
+	}
 	for _, r := range remedies {
 		if text := err.Error(); strings.HasPrefix(text, "upstream ") && strings.Contains(text, r[0]) {
 			return fmt.Errorf("%w; %s", err, r[1])

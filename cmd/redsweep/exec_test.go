@@ -89,7 +89,7 @@ func TestExecJSONAndExitStatus(t *testing.T) {
 
 	server.Client.Do(bg, "acl", "setuser", "default", "-unlink")
 	equal(t, "state", field("CLEAN.RUN MATCH a:* DEL", exitFailed, "state"), "failed")
-	sh.run("exec CLEAN.RUN MATCH a:* DEL", exitFailed, "failed: job", "errors 1", "NOPERM")
+	sh.run("exec CLEAN.RUN MATCH a:* DEL", exitFailed, "failed: job", "errors 1", "NOPERM", "acl.md")
 }
 
 func TestExecPrintsOtherReplies(t *testing.T) {

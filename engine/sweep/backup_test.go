@@ -12,6 +12,7 @@ import (
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/sweep"
+	"github.com/redsweep/redsweep/rules"
 )
 
 // state is every server's digest, and the deadlines of k:0 to k:199 to the second.
@@ -76,7 +77,7 @@ func TestUndoNeverOverwritesOrRevives(t *testing.T) {
 
 	other := open(t, redistest.Start(t).URL())
 	other.store = r.store
-	other.fails("CLEAN.UNDO", "another upstream")
+	other.fails("CLEAN.UNDO", "another upstream, known as "+rules.Brief(proxy.Addr))
 
 	counts(t, r.both("CLEAN.UNDO"), sweep.Counts{Matched: 3, Changed: 1, Skipped: 1})
 	left(t, c, "k:a", "k:b")

@@ -186,6 +186,25 @@ func TestHoldAndCancel(t *testing.T) {
 	equal(t, "the count is exact", s.Status().Changed, 3000-c.DBSize(ctx).Val())
 }
 
+// A server's timeout setting ends idle connections. EXACT is not safe to repeat, and reads nothing first.
+func TestConnectionsThatEndInAPauseLeaveNoWriteInDoubt(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	r, c := login(t, server, "u", "~* +@all -info"), server.Client // the pacer's INFO would find out first
+	redistest.Fill(t, c, "old:", 2000)
+	s, _ := r.prepare("CLEAN.RUN PREFIX old: EXPIRE 1h EXACT RATE 200")
+	ended := make(chan error)
+	go func() { ended <- s.Run(ctx) }()
+	redistest.Eventually(t, "some keys change", func() bool { return s.Status().Changed > 0 })
+	s.Hold("paused")
+	time.Sleep(500 * time.Millisecond) // for steps under way
+	do(t, c, "CLIENT KILL TYPE normal")
+	s.Retune(1e9, 0)
+	s.Release("paused")
+	equal(t, "error", <-ended, nil)
+	equal(t, "changed", s.Status().Changed, 2000)
+}
+
 func TestASweepWaitsForAReplicaThatIsFarBehind(t *testing.T) {
 	t.Parallel()
 	primary := redistest.Start(t)

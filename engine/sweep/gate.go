@@ -169,10 +169,11 @@ func (t turn) leave() {
 // teach tells a sizer how long the longest round trip for n keys took, beyond an empty one.
 // At full speed that includes queueing behind our other connections. A longer delay has more jitter to allow for.
 func (t turn) teach(z *sizer, n int) {
-	budget := 700 * time.Microsecond
+	delay := t.wire.pass.delay()
+	budget := 700*time.Microsecond + delay/8
 	if t.clock == nil {
-		budget = 2 * time.Millisecond
+		budget = 2*time.Millisecond + delay/4
 	}
-	z.learn(n, t.wire.longest, budget+t.wire.pass.delay()/4)
+	z.learn(n, t.wire.longest, budget)
 	t.wire.longest = 0
 }

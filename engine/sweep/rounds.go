@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
 )
 
 // maxRounds bounds how often a changing topology may send a sweep round again.
@@ -95,8 +96,9 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology, shards [
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case s.config.Undo != nil:
-		if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(s.config.Undo.Header.Upstream, name) }) {
-			err = errors.New("the backup was made on another upstream; undo it there")
+		made := s.config.Undo.Header.Upstream
+		if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(made, name) }) {
+			err = fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", rules.Brief(strings.Join(made[:min(1, len(made))], "")))
 		}
 	case s.plan.Backup && !s.plan.Dry:
 		if s.backup, err = s.config.Backup(names); err != nil {

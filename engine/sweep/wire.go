@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"time"
 
@@ -21,6 +22,10 @@ type wire struct {
 func (w *wire) open(ctx context.Context) (err error) {
 	if w.Conn == nil {
 		w.Conn, err = w.pass.node.Lease(ctx, w.pass.db)
+	} else if w.HungUp() {
+		// As in a long pause. Found out by a write, it would leave that write's outcome unknown.
+		w.Close()
+		return io.EOF
 	}
 	if err == nil && w.pass.can.NoTouch && !w.NoTouch {
 		return errors.New("a connection was refused CLIENT NO-TOUCH, which the sweep counts on")

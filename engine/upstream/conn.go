@@ -117,9 +117,9 @@ func (c *Conn) Exchange(replies []Value) {
 // Close may be called from any goroutine.
 func (c *Conn) Close() { _ = c.socket.Close() }
 
-// hungUp looks, without waiting, whether the server has closed an idle connection or sent anything on it.
+// HungUp looks, without waiting, whether the server has closed an idle connection or sent anything on it.
 // That is how a restart is noticed before a write is risked.
-func (c *Conn) hungUp() bool {
+func (c *Conn) HungUp() bool {
 	socket := c.socket
 	if secure, ok := socket.(*tls.Conn); ok {
 		socket = secure.NetConn()

@@ -69,7 +69,7 @@ func (n *Node) Lease(ctx context.Context, db int) (*Conn, error) {
 
 func (n *Node) lease(ctx context.Context, p pool, deadline time.Time) (*Conn, error) {
 	for c := n.takeIdle(p); c != nil; c = n.takeIdle(p) {
-		if !c.hungUp() {
+		if !c.HungUp() {
 			return c, nil
 		}
 		c.Close()
