@@ -48,8 +48,10 @@ type worker struct {
 func newWorker(p *pass) *worker {
 	w := &worker{pass: p, wire: wire{pass: p}, solo: p.spoilsIdle()}
 	w.size = sizer{now: 50, least: 1, most: 1000}
-	// WATCH takes time by the square of the number of keys, which only a long round trip repays.
-	if w.guarded = (sizer{now: 25, least: 1, most: 128}); p.nearby() {
+	// WATCH takes time by the square of the number of keys, which only a long round trip or a disk sync repays.
+	if w.guarded = (sizer{now: 25, least: 1, most: 128}); p.nearby() && p.backup != nil {
+		w.guarded.most = 80
+	} else if p.nearby() {
 		w.guarded.most = 48
 	}
 	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
