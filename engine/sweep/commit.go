@@ -70,7 +70,7 @@ func (w *worker) commit() {
 
 // send makes a round trip, and settles any writes that led it.
 func (w *worker) send() []upstream.Value {
-	replies, p := w.wire.send(), &w.pending
+	replies, p := w.exchange(), &w.pending
 	switch {
 	case !p.guarded || len(p.items) == 0:
 		w.settleCommands(replies)
@@ -83,6 +83,17 @@ func (w *worker) send() []upstream.Value {
 	}
 	p.items, p.commands = p.items[:0], p.commands[:0]
 	return replies
+}
+
+// exchange gives a nearby server a pass's pages of commands one at a time, so that they alternate with SCAN.
+// Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
+func (w *worker) exchange() []upstream.Value {
+	const least, serverReads = 200, 16 << 10
+	if max(w.wire.Owed(), len(w.pending.items)) >= least && w.wire.Queued() < serverReads*5/4 && w.nearby() {
+		w.line.Lock()
+		defer w.line.Unlock()
+	}
+	return w.wire.send()
 }
 
 // record has the edits on disk before they are made.

@@ -65,7 +65,7 @@ func (w *worker) fetch(items []*item) []*item {
 			w.ask(it, 1<<bits.TrailingZeros16(uint16(want)), &clock)
 		}
 	}
-	replies := w.sendReads()
+	replies := w.send()
 
 	if watch >= 0 {
 		needs, err := "WATCH", replies[watch].Err
@@ -95,17 +95,6 @@ func (w *worker) fetch(items []*item) []*item {
 		}
 	}
 	return ready
-}
-
-// sendReads gives a nearby server a pass's pages of reads one at a time, so that they alternate with SCAN.
-// Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
-func (w *worker) sendReads() []upstream.Value {
-	const least, serverReads = 200, 16 << 10
-	if len(w.fetches) >= least && w.wire.Queued() < serverReads*5/4 && w.nearby() {
-		w.line.Lock()
-		defer w.line.Unlock()
-	}
-	return w.send()
 }
 
 // putKeys queues one command that names all the keys.

@@ -36,7 +36,7 @@ type pass struct {
 	workers  []*worker
 	hire     func()      // brings them up to the crew
 	guarding atomic.Bool // many keys have needed WATCH
-	line     sync.Mutex  // see worker.sendReads
+	line     sync.Mutex  // see worker.exchange
 }
 
 func newPass(sh *shard, db int) *pass {
