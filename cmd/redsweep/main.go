@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime"
 	"syscall"
 	"time"
 	_ "time/tzdata" // the image has no time zones of its own
@@ -44,6 +45,10 @@ func (s exitStatus) worse(other exitStatus) exitStatus {
 }
 
 func main() {
+	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.
+	if cores := runtime.NumCPU(); os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
+		runtime.GOMAXPROCS(cores - 1)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
