@@ -9,7 +9,7 @@ import (
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
-// A name is held back until this many bytes of names have followed it, over all shards, or for this long.
+// A name is held back until this many bytes of names have followed it, over all shards, or for this much scanning.
 const (
 	gatherBytes = 4 << 20
 	gatherTime  = 2 * time.Second
@@ -26,7 +26,8 @@ type gatherer struct {
 	from     source
 	bins     map[int][]string
 	hand     int
-	moved    time.Time
+	held     int // names in the bins, or ready
+	visited  int // their part of the progress
 	ready    []string
 	finished bool
 }
@@ -38,20 +39,25 @@ func (g *gatherer) next(ctx context.Context) (p page, last bool, err error) {
 		return g.from.next(ctx)
 	}
 	if len(g.ready) == 0 {
+		start := time.Now()
 		if p, last, err = g.from.next(ctx); err != nil {
 			return p, last, err
 		}
-		g.finished = last
-		g.gather(p.names)
+		g.finished, g.held, g.visited = last, g.held+len(p.names), g.visited+p.visited
+		g.gather(p.names, time.Since(start))
 	}
 	n := min(len(g.ready), 2*warmNames)
 	p.names, g.ready = g.ready[:n], g.ready[n:]
+	if p.visited = g.visited; n < g.held {
+		p.visited = g.visited * n / g.held
+	}
+	g.held, g.visited = g.held-n, g.visited-p.visited
 	return p, g.finished && len(g.ready) == 0, nil
 }
 
-func (g *gatherer) gather(names []string) {
+func (g *gatherer) gather(names []string, took time.Duration) {
 	if g.bins == nil {
-		g.bins, g.moved = map[int][]string{}, time.Now()
+		g.bins = map[int][]string{}
 	}
 	const header = 24
 	bytes := 0
@@ -59,8 +65,8 @@ func (g *gatherer) gather(names []string) {
 		bin := g.bin(name)
 		g.bins[bin], bytes = append(g.bins[bin], name), bytes+len(name)+header
 	}
-	turns := max(float64(bytes*len(g.topology.Primaries))/gatherBytes, float64(time.Since(g.moved))/float64(gatherTime))
-	if g.moved = time.Now(); g.finished || turns > 1 {
+	turns := max(float64(bytes*len(g.topology.Primaries))/gatherBytes, took.Seconds()/gatherTime.Seconds())
+	if g.finished || turns > 1 {
 		turns = 1
 	}
 	for range int(math.Ceil(turns * upstream.Slots)) {

@@ -180,5 +180,5 @@ func (z *sizer) learn(n int, took, budget time.Duration) {
 	case fits > z.now && float64(2*n) >= z.now-1:
 		z.now = min((z.now+fits)/2, 3*z.now)
 	}
-	z.now = min(max(z.now, z.least), z.most)
+	z.now = max(min(z.now, z.most), z.least)
 }

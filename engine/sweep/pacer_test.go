@@ -46,3 +46,11 @@ func TestTheSizerSettlesOnTheBudget(t *testing.T) {
 		}
 	}
 }
+
+// While a server's table shrinks, one page can hold thousands of times the names asked for. COUNT 0 is an error.
+func TestTheSizerNeverGoesBelowItsLeast(t *testing.T) {
+	z := sizer{now: 20, least: 20, most: 0.5}
+	if z.learn(20, time.Second, time.Millisecond); z.get(0) != 20 {
+		t.Fatalf("the size is %d", z.get(0))
+	}
+}

@@ -198,8 +198,8 @@ func (w *worker) batchSize(queue []*item, most int) int {
 // Each key leaves it finished, parked or back in a queue.
 func (w *worker) step() {
 	for _, it := range w.batch {
-		// SCAN's word on the type predates the WATCH. A trim fails by itself on another type.
-		if w.judge.Guarded && w.Type != "" && !w.rule(it).Trims() {
+		// SCAN's word on the type predates the WATCH, and the gatherer's wait. A trim fails by itself on another type.
+		if (w.judge.Guarded || w.guarding.Load()) && w.Type != "" && !w.rule(it).Trims() {
 			it.Forget(false)
 		}
 	}
