@@ -89,12 +89,13 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 		from = "-"
 	}
 	entries, ok := j.read(want*4, "xrange", k.Name, from, a.minID.String(), "count", itoa(want))
-	if !ok {
+	surplus, counted := a.surplus(j, k)
+	if !ok || !counted {
 		return
 	}
 	var cut streamID
 	var removed int64
-	for _, entry := range entries.Items {
+	for _, entry := range entries.Items[:min(surplus, int64(len(entries.Items)))] {
 		id, valid := parseStreamID(entry.at(0).Text)
 		if !valid || !id.before(a.minID) {
 			break
@@ -105,13 +106,25 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 		}
 		cut, removed = id.next(), removed+1
 	}
-	if removed == k.pageSize() {
+	// If the stream shrank under us, some of this page may be gone already, and the surplus lie further on.
+	shrank := removed > 0 && removed == surplus && surplus < want
+	if removed == k.pageSize() || shrank {
 		next := k.again()
 		next.from, next.page = cut.String(), k.nextPage(entries)
 	}
 	if removed > 0 {
 		k.trim(removed, n+1, "xtrim", k.Name, "minid", cut.String())
 	}
+}
+
+// surplus is how many entries lie beyond maxLen. It must be asked for after the page:
+// by an earlier length, a page that follows someone else's trim would reach into what is kept.
+func (a *streamTrim) surplus(j *Judge, k *Key) (int64, bool) {
+	if a.maxLen == 0 {
+		return math.MaxInt64, true
+	}
+	length, ok := j.read(1, "xlen", k.Name)
+	return max(0, length.Int-k.Pretend.Removed-a.maxLen), ok
 }
 
 // groupFloor returns the least id that some group has pending or has not been given.

@@ -2,6 +2,7 @@ package sweep_test
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -93,6 +94,43 @@ func TestSteppedTrimsKeepWhatIsAddedMeanwhile(t *testing.T) {
 	equal(t, "the list", fmt.Sprint(length(c, "list", "list"), c.LIndex(ctx, "list", -1).Val()), fmt.Sprint(50, fmt.Sprint(added.Load())))
 	r.run("CLEAN.RUN MATCH zset ZREMRANGEBYRANK 0 -51")
 	equal(t, "the sorted set", length(c, "zset", "zset"), 50)
+}
+
+// Someone else removes a part of what we would, before each of our commands in turn.
+func TestAnotherTrimmerNeverMovesOurCut(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	for _, test := range []struct {
+		kind        string
+		n           int
+		trim, other string
+	}{
+		{"list", 2500, "LTRIM 0 49", "LTRIM k 0 59"},
+		{"list", 2500, "LTRIM -50 -1", "LTRIM k -60 -1"},
+		{"zset", 2500, "ZREMRANGEBYRANK 0 -51", "ZREMRANGEBYRANK k 0 -61"},
+		{"zset", 2500, "ZREMRANGEBYRANK 50 -1", "ZREMRANGEBYRANK k 60 -1"},
+		{"zset", 2500, "ZREMRANGEBYSCORE -inf 2450", "ZREMRANGEBYSCORE k -inf 2440"},
+		{"stream", 100, "XTRIM MINID 51", "XTRIM k MINID 41"},
+		{"stream", 100, "XTRIM MAXLEN 50", "XTRIM k MAXLEN 55"},
+		{"stream", 100, "XTRIM MAXLEN 50", "XDEL k 1 2 3 11 12 13"},
+	} {
+		for turn, struck := int64(1), true; struck; turn++ {
+			do(t, c, "DEL k")
+			build(c, test.kind, "k", test.n)
+			if test.kind == "stream" {
+				do(t, c, "XGROUP CREATE k done $")
+			}
+			var seen atomic.Int64
+			proxy.Intercept(func(args []string) redistest.Verdict {
+				if slices.Contains(args, "k") && seen.Add(1) == turn {
+					do(t, c, test.other)
+				}
+				return redistest.Pass
+			})
+			r.run("CLEAN.RUN MATCH k " + test.trim)
+			equal(t, fmt.Sprintf("%s, with %s before command %d", test.trim, test.other, turn), length(c, test.kind, "k"), 50)
+			struck = seen.Load() >= turn
+		}
+	}
 }
 
 func TestAGuardedKeysTypeIsReadUnderWatch(t *testing.T) {
