@@ -81,13 +81,12 @@ func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
 			ID: id, State: Running, Form: plan.Form, Dry: plan.Dry, Named: plan.Named,
 			Command: plan.Command(), User: o.User, Started: time.Now(),
 		},
-		print: o.print, unsafe: !plan.Repeatable(), holds: map[string]bool{},
+		print: o.print, unsafe: plan.Rerun() == rules.RewritesKeys, once: plan.Rerun() != rules.Harmless, holds: map[string]bool{},
 		begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	if plan.Form == rules.Undo {
 		j.status.Command = strings.Replace(j.status.Command, "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.command.Undo), 1)
 	}
-	j.once = j.unsafe || !plan.Dry && (plan.Limit > 0 || slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return r.Limit > 0 }))
 	for _, r := range plan.Rules {
 		if plan.Named && !o.Dry {
 			j.rules = append(j.rules, r.Name)
@@ -118,7 +117,7 @@ func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.
 			err = errors.New("internal error; redsweep's log has the details")
 		}
 	}()
-	config := sweep.Config{Changed: e.config.Changed, Waited: e.config.Observer.Waited}
+	config := sweep.Config{Protects: e.Protects, BackupKeep: e.config.BackupKeep, Changed: e.config.Changed, Waited: e.config.Observer.Waited}
 	config.Backup = func(names []string) (*journal.Writer, error) {
 		e.prune()
 		s := &j.status

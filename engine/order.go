@@ -54,7 +54,7 @@ func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
 func (e *Engine) parse(set Ruleset, from Sender, c Command) (*Order, error) {
 	o := &Order{
 		Sender: from, command: c, env: rules.Env{Now: time.Now(), Location: set.Location},
-		site: rules.Site{Named: set.Named, Protect: set.Protect, DB: e.config.Upstream.DB()},
+		site: rules.Site{Named: set.Named, DB: e.config.Upstream.DB()},
 	}
 	if from.Selected {
 		o.site.SessionDB = from.DB

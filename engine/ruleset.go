@@ -49,7 +49,7 @@ func (e *Engine) ruleset() *ruleset { return e.rules.Load() }
 func (e *Engine) Protects(key string) bool { return rules.Protected(key, e.ruleset().Protect) }
 
 // Reload replaces the rules, or leaves them as they are and says why. It logs either outcome.
-// Jobs under way keep the rules that they started with.
+// Jobs under way keep the rules that they started with, but once it returns none writes to a newly protected key.
 func (e *Engine) Reload() error {
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
@@ -64,6 +64,7 @@ func (e *Engine) Reload() error {
 		return !slices.ContainsFunc(set.Named, func(n rules.Named) bool { return n.Name == name })
 	})
 	e.mu.Unlock()
+	e.target.AwaitSteps()
 	select {
 	case e.reloaded <- struct{}{}:
 	default:

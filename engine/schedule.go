@@ -120,7 +120,7 @@ func (e *Engine) claimRule(c *claims, set *ruleset, due time.Time, n rules.Named
 		// With no claim every sidecar runs it, and a full server is when it is needed most.
 		one := set.Ruleset
 		one.Named = []rules.Named{n}
-		if _, plan, planErr := e.planAll(one); planErr != nil || !plan.Repeatable() {
+		if _, plan, planErr := e.planAll(one); planErr != nil || plan.Rerun() != rules.Harmless {
 			return "full", fmt.Errorf("%w, and repeating the rule is not safe", err)
 		}
 	case err != nil:

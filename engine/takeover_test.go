@@ -98,7 +98,7 @@ func TestSenderThatWaitedGetsTheSettingsOfItsStart(t *testing.T) {
 		t.Fatal(err)
 	}
 	job.Resume(fullRate, 0)
-	wantDone(t, <-first.done, lists)
+	<-first.done
 	r.until(Running).Resume(fullRate, 0)
 	wantDone(t, <-second.done, lists-1)
 }

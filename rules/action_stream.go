@@ -57,6 +57,7 @@ func parseStreamTrim(p *parser, v []string) error {
 		}
 		return nil
 	}
+	p.usesNow = true
 	age, err := ParseDuration(v[1])
 	a.minID = streamID{ms: uint64(max(0, p.env.Now.Add(-age).UnixMilli()))}
 	v[0], v[1] = "MINID", a.minID.String()

@@ -13,6 +13,11 @@ type Saved struct {
 	Before, After int64
 }
 
+// Shortens reports whether undoing the edit brings the key's end nearer.
+func (s *Saved) Shortens() bool {
+	return !s.Deleted && s.Before != NoTTL && (s.After == NoTTL || s.After > s.Before)
+}
+
 // bigElements stands in for bigBytes where the server will not tell sizes.
 const bigElements = 10_000
 

@@ -190,7 +190,8 @@ func (c *compiler) simplify(node *ast.Node) {
 		if value, ok := constants[n.Value]; ok {
 			*node = numberNode(value)
 		} else if n.Value == "now" {
-			c.time, *node = true, numberNode(int(c.env.Now.Unix()))
+			c.time, c.usesNow = true, true
+			*node = numberNode(int(c.env.Now.Unix()))
 		}
 	case *ast.UnaryNode:
 		if value, ok := numberIn(n.Node); ok && n.Operator == "-" {

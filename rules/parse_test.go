@@ -158,7 +158,7 @@ func TestWhatIsSafeToRepeat(t *testing.T) {
 		"LTRIM 0 -2": false, "LTRIM 0 'floor(length/2)'": false, "ZREMRANGEBYRANK 0 -11": true, "ZREMRANGEBYRANK 0 9": false,
 		"ZREMRANGEBYRANK -3 -1": false, "LREM 0 x": true, "LREM 1 x": false, "ZREMRANGEBYSCORE 0 now": true, "XTRIM MAXLEN 1": true,
 	} {
-		if got := mustPlan(t, "CLEAN.RUN MATCH a "+action).Repeatable(); got != want {
+		if got := mustPlan(t, "CLEAN.RUN MATCH a "+action).Rerun() == Harmless; got != want {
 			t.Errorf("%s: repeatable is %t", action, got)
 		}
 	}

@@ -27,7 +27,6 @@ func (q *Request) AsWritten() bool {
 // Site is what a plan takes from the settings and the session.
 type Site struct {
 	Named     []Named
-	Protect   Globs
 	DB        int // the upstream URL's database, for named rules
 	SessionDB int // for a rule given in the command; -1 if the client must say DB
 }
@@ -39,12 +38,11 @@ type Plan struct {
 	Named bool
 	Dry   bool
 	Options
-	protect Globs
 }
 
 // Plan resolves the request's rules and databases.
 func (q *Request) Plan(site Site, env Env) (*Plan, error) {
-	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Options: q.Options, protect: site.Protect}
+	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Options: q.Options}
 	db := site.SessionDB
 	if p.Named {
 		var err error
@@ -71,17 +69,13 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 		}
 		p.Backup = p.Backup || r.Backup
 	}
+	markOnce(p.Rules)
 	return p, nil
 }
 
-// Repeatable reports whether running the plan twice is the same as running it once.
-func (p *Plan) Repeatable() bool {
-	return p.Dry || !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return !r.DryRun && !r.Repeatable() })
-}
-
-// Protects reports whether the plan must leave the key alone whatever its rules say.
-func (p *Plan) Protects(name string) bool {
-	return p.Form != Report && Protected(name, p.protect)
+// UsesNow reports whether the plan depends on Env.Now.
+func (p *Plan) UsesNow() bool {
+	return slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.usesNow })
 }
 
 // Protected reports whether the key is redsweep's own, or matches the protect setting.
@@ -125,7 +119,7 @@ func (p *Plan) Databases() (d Databases) {
 
 // Trial returns a dry plan of the rules whose units must be checked first, or nil.
 func (p *Plan) Trial() *Plan {
-	trial := &Plan{Form: p.Form, Dry: true, protect: p.protect, Options: Options{Load: p.Load}}
+	trial := &Plan{Form: p.Form, Dry: true, Options: Options{Load: p.Load}}
 	for _, r := range p.Rules {
 		if r.NeedsTrial() {
 			trial.Rules = append(trial.Rules, r)

@@ -17,12 +17,15 @@ type Rule struct {
 	PageMax int    // an upper bound on keys in a page, or 0
 	DBs     Databases
 	Type    string
+	// Once means that no key may meet the rule twice, because of its action or of the plan's later rules.
+	Once bool
 	Options
 
 	match, except Globs
 	regex         *regexp.Regexp
 	where         *expression
 	action        action
+	usesNow       bool
 	names         Fact     // what its expressions may ask for
 	words         []string // the rule as understood
 }
@@ -68,8 +71,9 @@ func (r *Rule) Selects(name string) bool {
 	return r.match.Match(name) && !r.except.Match(name) && (r.regex == nil || r.regex.MatchString(name))
 }
 
-// Repeatable reports whether applying the rule twice to a key is the same as applying it once.
-func (r *Rule) Repeatable() bool { return !r.action.traits().once }
+// Idempotent reports whether sending the rule's write twice is the same as sending it once.
+// Whether a whole pass may be repeated is for Plan.Rerun to say.
+func (r *Rule) Idempotent() bool { return !r.action.traits().once }
 
 // Writes reports whether the rule is one that changes keys.
 func (r *Rule) Writes() bool { return !r.action.traits().reads }

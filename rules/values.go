@@ -106,28 +106,6 @@ func parseDatabases(text string) (Databases, error) {
 	return Databases{List: slices.Compact(list)}, nil
 }
 
-// Force is a set of lifted safeguards.
-type Force uint8
-
-// The safeguards, in the order of ForceWords.
-const (
-	ForceAll Force = 1 << iota
-	ForceQueues
-	ForceGroups
-	ForceBig
-	ForceUnits
-	ForceIdle
-)
-
-// ForceWords are the words that may follow FORCE.
-var ForceWords = []string{"ALL", "QUEUES", "GROUPS", "BIG", "UNITS", "IDLE"}
-
-// ParseForce reads one word of ForceWords.
-func ParseForce(word string) (Force, error) {
-	i, err := oneOf("safeguard", word, ForceWords)
-	return 1 << i, err
-}
-
 // types are the server's own, then those of the modules that Redis bundles.
 var types = []string{
 	"string", "list", "set", "zset", "hash", "stream", "array", "vectorset",

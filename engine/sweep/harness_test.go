@@ -1,10 +1,12 @@
 package sweep_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,11 +29,12 @@ type tb interface {
 
 // rig runs command lines against one upstream.
 type rig struct {
-	t      tb
-	target *sweep.Target
-	site   rules.Site
-	store  *journal.Store
-	dir    string
+	t       tb
+	target  *sweep.Target
+	site    rules.Site
+	protect atomic.Pointer[rules.Globs]
+	store   *journal.Store
+	dir     string
 }
 
 func open(t *testing.T, url string) *rig {
@@ -78,6 +81,15 @@ func (r *rig) name(name, line string) {
 	r.site.Named = append(r.site.Named, rules.Named{Name: name, Form: forms[words[0]], Words: words[1:], DryRun: words[0] == "CLEAN.DRY"})
 }
 
+func (r *rig) setProtect(pattern string) {
+	glob, _ := rules.ParseGlob(pattern)
+	r.protect.Store(&rules.Globs{glob})
+}
+
+func (r *rig) protects(name string) bool {
+	return rules.Protected(name, *cmp.Or(r.protect.Load(), new(rules.Globs)))
+}
+
 // prepare returns the sweep of a command line, and what to call when it has ended. Every backup is named "job".
 func (r *rig) prepare(line string) (*sweep.Sweep, func()) {
 	r.t.Helper()
@@ -91,7 +103,7 @@ func (r *rig) prepare(line string) (*sweep.Sweep, func()) {
 	if err != nil {
 		r.t.Fatalf("%s: %v", line, err)
 	}
-	config := sweep.Config{Backup: func(names []string) (*journal.Writer, error) {
+	config := sweep.Config{Protects: r.protects, BackupKeep: 7 * 24 * time.Hour, Backup: func(names []string) (*journal.Writer, error) {
 		return r.store.Create(journal.Header{Job: "job", Created: time.Now(), Upstream: names})
 	}}
 	if plan.Form != rules.Undo {

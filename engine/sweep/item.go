@@ -15,8 +15,6 @@ type item struct {
 	job claim
 	// counted says which of the job's totals have this key already.
 	counted struct{ matched, unknown, skipped, missing, clamped bool }
-	// passedOver means that an earlier rule let the key go on facts that a later one may change.
-	passedOver bool
 	// original is the deadline before our first edit, or 0.
 	original int64
 	failure  error // of a read in this round trip
@@ -47,17 +45,10 @@ func (w *worker) admit(name string, saved *rules.Saved) *item {
 	if at < 0 {
 		return nil
 	}
-	if w.plan.Protects(name) {
-		w.tally.total.Protected++
-		for ; at >= 0; at = w.Selecting(name, at+1) {
-			w.tally.rules[at].Protected++
-		}
-		return nil
-	}
-	it, done := w.memory.recall(place{w.db, name})
-	if it != nil || done {
+	if it := w.memory.recall(place{w.db, name}); it != nil {
 		return it
 	}
+	var it *item
 	if last := len(w.free) - 1; last >= 0 {
 		it, w.free = w.free[last], w.free[:last]
 		reads := it.Reads[:0]
@@ -78,10 +69,29 @@ func (w *worker) admit(name string, saved *rules.Saved) *item {
 	return it
 }
 
+// protects is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
+// A report changes nothing, and an undo is stopped only from shortening a key's life.
+func (w *worker) protects(name string, saved *rules.Saved) bool {
+	exempt := w.plan.Form == rules.Report || saved != nil && !saved.Shortens()
+	return !exempt && w.config.Protects(name)
+}
+
+// spare counts a protected key, for its rule and every later one that selects it.
+func (w *worker) spare(it *item) {
+	w.tally.total.Protected++
+	for at := it.at; at >= 0; at = w.Selecting(it.Name, at+1) {
+		w.tally.rules[at].Protected++
+	}
+	if it.own.changed {
+		w.count(it, rules.Selected)
+	}
+	w.nextRule(it, true)
+}
+
 // moveTo puts the item under the first rule, from the selecting one at, that it has not met. If there is none the key is done.
 func (w *worker) moveTo(it *item, at int) bool {
 	for ; at >= 0; at = w.Selecting(it.Name, at+1) {
-		if it.at = at; w.once[at] && !w.memory.first(it.place(), w.index(it)) {
+		if it.at = at; w.Rule(at).Once && !w.memory.first(it.place(), w.index(it)) {
 			continue
 		}
 		return true
@@ -133,7 +143,6 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 	add(selected || it.own.changed, &own.Matched, &total.Matched, &counted.matched)
 	add(verdict == rules.Undecided || selected && it.Unjudged, &own.Unknown, &total.Unknown, &counted.unknown)
 	if !selected {
-		it.passedOver = it.passedOver || w.rule(it).Uses(^rules.FactType)
 		return
 	}
 	add(it.MissingTTL, &own.MissingTTL, &total.MissingTTL, &counted.missing)
@@ -168,15 +177,12 @@ func (w *worker) credit(it *item) {
 	if w.ledger.wantNames.Load() {
 		w.tally.changed = append(w.tally.changed, it.Name)
 	}
-	if it.passedOver && it.Edit.Op != rules.OpUnlink {
-		w.memory.first(it.place(), everyRule)
-	}
 }
 
 // park sets aside a key that this node can no longer serve, if meeting it afresh would lose anything.
 func (w *worker) park(it *item) {
 	it.Forget(false)
-	if it.Saved == nil && (w.once[it.at] || it.job.reserved) {
+	if it.Saved == nil && (w.rule(it).Once || it.job.reserved) {
 		w.memory.park(it)
 	}
 }

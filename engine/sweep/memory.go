@@ -42,9 +42,6 @@ func (m *memory) first(at place, rule int) bool {
 	if m.seen == nil {
 		m.seen = map[[8]byte]struct{}{}
 	}
-	if rule == everyRule {
-		m.any.Store(true)
-	}
 	before := len(m.seen)
 	m.seen[sum] = struct{}{}
 	return len(m.seen) > before
@@ -60,17 +57,14 @@ func (m *memory) park(it *item) {
 	m.any.Store(true)
 }
 
-// recall returns the key's parked item, or reports that the whole plan is done with the key.
-func (m *memory) recall(at place) (it *item, done bool) {
+// recall returns the key's parked item, or nil.
+func (m *memory) recall(at place) *item {
 	if !m.any.Load() {
-		return nil, false
+		return nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if it = m.parked[at]; it != nil {
-		delete(m.parked, at)
-		return it, false
-	}
-	_, done = m.seen[fingerprint(at, everyRule)]
-	return nil, done
+	it := m.parked[at]
+	delete(m.parked, at)
+	return it
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/sweep"
-	"github.com/redsweep/redsweep/rules"
 )
 
 func TestNamesAreBytes(t *testing.T) {
@@ -37,8 +36,7 @@ func TestWhatIsMissingNeverSelects(t *testing.T) {
 
 func TestProtectedKeys(t *testing.T) {
 	r, c := start(t)
-	glob, _ := rules.ParseGlob("config:*")
-	r.site.Protect = rules.Globs{glob}
+	r.setProtect("config:*")
 	do(t, c, "MSET config:a 1 redsweep:x 1 other 1")
 	counts(t, r.both("CLEAN.RUN MATCH * DEL FORCE ALL FORCE QUEUES"), sweep.Counts{Matched: 1, Changed: 1, Protected: 2})
 	left(t, c, "config:a", "redsweep:x")

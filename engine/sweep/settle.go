@@ -184,7 +184,7 @@ func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
 
 // unanswered handles a write that may or may not have been made.
 func (w *worker) unanswered(it *item) {
-	if w.once[it.at] {
+	if !w.rule(it).Idempotent() {
 		w.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
 		w.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
 		it.own.reserved, it.job.reserved = false, false // they stay taken

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -46,8 +47,23 @@ func (t *Target) pacer(node *upstream.Node) *pacer {
 	return t.pacers[node]
 }
 
+// AwaitSteps returns when every step that is under way has ended.
+func (t *Target) AwaitSteps() {
+	t.mu.Lock()
+	pacers := slices.Collect(maps.Values(t.pacers))
+	t.mu.Unlock()
+	for _, p := range pacers {
+		p.quiet.Lock()
+		p.quiet.Unlock() //nolint:staticcheck // taking the lock is the wait
+	}
+}
+
 // Config connects a sweep to its surroundings.
 type Config struct {
+	// Protects reports whether a key must be left alone, by the settings of this moment.
+	Protects func(name string) bool
+	// BackupKeep is how long a backup stays.
+	BackupKeep time.Duration
 	// Backup opens the record of a plan with BACKUP, before its first write. The sweep closes it.
 	Backup func(upstreamNames []string) (*journal.Writer, error)
 	// Undo is the record that a plan of the form rules.Undo puts back.
@@ -140,7 +156,7 @@ func (s *Sweep) run(ctx context.Context) error {
 		}
 	}
 	if plan := s.plan.Trial(); plan != nil && !s.trial {
-		trial := s.target.New(plan, Config{})
+		trial := s.target.New(plan, Config{Protects: s.config.Protects})
 		trial.trial, trial.gate = true, s.gate
 		if err := trial.Run(ctx); err != nil {
 			return err

@@ -24,8 +24,7 @@ type worker struct {
 	strategy strategy
 	tally    tally
 
-	once  []bool // by position: a key must not meet the rule twice
-	mixed bool   // some rules are dry_run and some are not
+	mixed bool // some rules are dry_run and some are not
 	// solo means that reading a key spoils its idle time, so it gets one try, alone under WATCH.
 	solo bool
 
@@ -57,9 +56,6 @@ func newWorker(p *pass) *worker {
 	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
 	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })
 	w.tally.rules = make([]Counts, len(p.Rules))
-	for at := range p.Rules {
-		w.once = append(w.once, !p.Rule(at).Repeatable())
-	}
 	return w
 }
 
@@ -224,6 +220,10 @@ func (w *worker) step() {
 // decide takes the key through its rules until it needs a fact. Any other verdict means that it has been passed on.
 func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 	for {
+		if w.protects(it.Name, it.Saved) {
+			w.spare(it)
+			return rules.Rejected
+		}
 		r := w.rule(it)
 		verdict := w.judge.Decide(r, &it.Key)
 		writes := verdict == rules.Selected && it.Edit.Op != rules.OpNone

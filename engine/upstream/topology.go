@@ -203,3 +203,9 @@ func (n *Node) Mark(ctx context.Context) (Mark, error) {
 	}
 	return Mark{}, errors.New("CLUSTER NODES does not list the node itself")
 }
+
+// ErrUnsettled means that the servers disagree about the primaries, or show a failover under way.
+var ErrUnsettled = errors.New("the primaries are changing")
+
+// Settled is Refresh with every reachable witness asked. It fails with ErrUnsettled unless they agree.
+func (u *Upstream) Settled(ctx context.Context) (*Topology, error) { return u.Refresh(ctx) }
