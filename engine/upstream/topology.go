@@ -5,19 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strings"
+	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/redis/go-redis/v9"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
-// Slots is the number of a cluster's hash slots.
-const Slots = 16384
+var (
+	// ErrUnsettled means that the servers disagree about the primaries, or show a failover under way.
+	ErrUnsettled = errors.New("the primaries are changing")
 
-// Topology is the primaries at one moment. It never changes.
+	errNotASeed = errors.New("this is a standalone server, and the URL's addr= is only for further nodes of one cluster, or further Sentinels; run redsweep once for each server")
+)
+
+// Topology is the primaries at one moment, as one server gave them. It never changes.
 type Topology struct {
 	Cluster bool
 	// Managed means that Sentinel or the cluster may replace a primary.
@@ -26,8 +28,15 @@ type Topology struct {
 	// Names identify the data set across restarts and failovers: two upstreams that share one are the same.
 	Names []string
 
-	owners []*Node // by slot
-	peers  []string
+	source string           // the server that gave it
+	peers  []string         // the servers that can be asked next time
+	ids    map[*Node]string // of the primaries, which two servers may know by different addresses
+	owners []*Node          // by slot
+
+	// Under Sentinel only.
+	asked    time.Time
+	epoch    int64  // rises with each failover
+	failover string // the state of the one under way, or ""
 }
 
 // Owner returns the primary that serves the key, or nil if its slot has none.
@@ -38,6 +47,17 @@ func (t *Topology) Owner(key string) *Node {
 	return t.owners[Slot(key)]
 }
 
+// Share is a digest of the slots that a node owns. Outside a cluster it is constant.
+func (t *Topology) Share(n *Node) uint64 {
+	var owned [Slots / 8]byte
+	for slot, owner := range t.owners {
+		if owner == n {
+			owned[slot/8] |= 1 << (slot % 8)
+		}
+	}
+	return xxhash.Sum64(owned[:])
+}
+
 // Topology returns the last topology seen, and asks for one if there is none.
 func (u *Upstream) Topology(ctx context.Context) (*Topology, error) {
 	if t := u.topology.Load(); t != nil {
@@ -46,14 +66,30 @@ func (u *Upstream) Topology(ctx context.Context) (*Topology, error) {
 	return u.Refresh(ctx)
 }
 
-// Refresh asks for the topology: the node that answered last, then the seeds, then any known node.
-func (u *Upstream) Refresh(ctx context.Context) (*Topology, error) {
-	addrs := slices.Clone(u.seeds)
-	if last := u.informant.Load(); last != nil {
-		addrs = slices.Insert(addrs, 0, *last)
+// Settled is Refresh with every reachable witness asked. It fails with ErrUnsettled unless they agree.
+func (u *Upstream) Settled(ctx context.Context) (*Topology, error) {
+	if u.master != "" {
+		return u.settledSentinels(ctx)
 	}
-	if t := u.topology.Load(); t != nil {
-		addrs = append(addrs, t.peers...)
+	if t := u.topology.Load(); len(u.seeds) == 1 && (t == nil || !t.Cluster) {
+		t, err := u.Refresh(ctx)
+		if err != nil || !t.Cluster {
+			return t, err
+		}
+	}
+	return u.settledCluster(ctx)
+}
+
+// Refresh asks for the topology. Of Sentinels it believes the one with the latest news.
+// Otherwise it asks the node that answered last, then the seeds, then any known node.
+func (u *Upstream) Refresh(ctx context.Context) (*Topology, error) {
+	if u.master != "" {
+		t, _, err := u.pollSentinels(ctx)
+		return t, err
+	}
+	addrs := u.seeds
+	if last := u.topology.Load(); last != nil {
+		addrs = slices.Concat([]string{last.source}, u.seeds, last.peers)
 	}
 	var first error
 	for i, addr := range addrs {
@@ -63,18 +99,19 @@ func (u *Upstream) Refresh(ctx context.Context) (*Topology, error) {
 		t, err := u.ask(ctx, addr)
 		if err == nil {
 			u.topology.Store(t)
-			u.informant.Store(&addr)
 			return t, nil
 		}
-		first = cmp.Or(first, fmt.Errorf("upstream %s: %w", addr, err))
+		err = fmt.Errorf("upstream %s: %w", addr, err)
+		if errors.Is(err, errNotASeed) {
+			return nil, err
+		}
+		first = cmp.Or(first, err)
 	}
 	return nil, first
 }
 
+// ask asks a server that holds data.
 func (u *Upstream) ask(ctx context.Context, addr string) (*Topology, error) {
-	if u.master != "" {
-		return u.askSentinel(ctx, addr)
-	}
 	node := u.Node(addr)
 	// No ACL can deny HELLO, so a cluster is never taken for one server.
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", "2")
@@ -86,126 +123,16 @@ func (u *Upstream) ask(ctx context.Context, addr string) (*Topology, error) {
 	case mode == "sentinel":
 		return nil, errors.New("this is a Sentinel; add ?master_name=NAME to the URL")
 	case mode == "cluster" || mode == "":
-		if t, err := u.askCluster(ctx, node); err == nil || mode != "" || Broken(err) {
+		t, err := u.askCluster(ctx, node)
+		if err == nil || mode != "" || Broken(err) {
 			return t, err
 		}
 	}
-	return &Topology{Primaries: []*Node{node}, Names: []string{addr}}, nil
+	switch {
+	case !slices.Contains(u.seeds, addr):
+		return nil, errors.New("this server has left the cluster")
+	case len(u.seeds) > 1:
+		return nil, errNotASeed
+	}
+	return &Topology{Primaries: []*Node{node}, Names: []string{addr}, source: addr}, nil
 }
-
-func (u *Upstream) askSentinel(ctx context.Context, addr string) (*Topology, error) {
-	cmd := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", u.master)
-	err := u.node(addr, u.sentinel).client.Process(ctx, cmd)
-	if errors.Is(err, redis.Nil) || err == nil && len(cmd.Val()) != 2 {
-		err = fmt.Errorf("this Sentinel knows no master named %s", rules.Brief(u.master))
-	}
-	if err != nil {
-		return nil, err
-	}
-	node := u.Node(net.JoinHostPort(cmd.Val()[0], cmd.Val()[1]))
-	t := &Topology{Managed: true, Primaries: []*Node{node}, Names: []string{node.Addr}}
-	for _, seed := range u.seeds {
-		t.Names = append(t.Names, seed+"/"+u.master)
-	}
-	return t, nil
-}
-
-func (u *Upstream) askCluster(ctx context.Context, node *Node) (*Topology, error) {
-	ranges, err := node.client.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
-	if err != nil {
-		return nil, fmt.Errorf("CLUSTER SLOTS: %w", err)
-	}
-	t := &Topology{Cluster: true, Managed: true, owners: make([]*Node, Slots)}
-	for _, r := range ranges {
-		for i, member := range r.Nodes {
-			addr := Resolve(member.Addr, node.Addr)
-			if !slices.Contains(t.peers, addr) {
-				t.peers, t.Names = append(t.peers, addr), append(t.Names, cmp.Or(member.ID, addr))
-			}
-			if i > 0 {
-				continue
-			}
-			owner := u.Node(addr)
-			if !slices.Contains(t.Primaries, owner) {
-				t.Primaries = append(t.Primaries, owner)
-			}
-			for slot := max(r.Start, 0); slot <= min(r.End, Slots-1); slot++ {
-				t.owners[slot] = owner
-			}
-		}
-	}
-	if len(t.Primaries) == 0 {
-		return nil, errors.New("the cluster has no slots assigned")
-	}
-	return t, nil
-}
-
-// Resolve completes an address that the node at from announced. No host means that node's own.
-func Resolve(announced, from string) string {
-	at := strings.LastIndexByte(announced, ':')
-	host := strings.Trim(announced[:max(at, 0)], "[]")
-	if host == "" {
-		host, _, _ = net.SplitHostPort(from)
-	}
-	return net.JoinHostPort(host, announced[at+1:])
-}
-
-// Slot is the cluster's hash slot for a key.
-func Slot(key string) int {
-	if _, rest, ok := strings.Cut(key, "{"); ok {
-		if tag, _, ok := strings.Cut(rest, "}"); ok && tag != "" {
-			key = tag
-		}
-	}
-	var crc uint16
-	for i := range len(key) {
-		crc = crc<<8 ^ crcTable[byte(crc>>8)^key[i]]
-	}
-	return int(crc % Slots)
-}
-
-// crcTable is for CRC-16/XMODEM.
-var crcTable = func() (table [256]uint16) {
-	for i := range table {
-		crc := uint16(i) << 8
-		for range 8 {
-			crc = crc<<1 ^ (crc>>15)*0x1021
-		}
-		table[i] = crc
-	}
-	return table
-}()
-
-// Mark is a primary's place in the cluster as it sees it. If keys moved to or from it
-// between two readings, the marks differ or one of them is Moving.
-type Mark struct {
-	place  string
-	Moving string // the first slot that it is migrating or importing, or ""
-}
-
-// Mark reads the node's own line of CLUSTER NODES.
-func (n *Node) Mark(ctx context.Context) (Mark, error) {
-	text, err := n.client.ClusterNodes(ctx).Result()
-	if err != nil {
-		return Mark{}, fmt.Errorf("CLUSTER NODES: %w", err)
-	}
-	const id, flags, epoch, slots = 0, 2, 6, 8
-	for line := range strings.Lines(text) {
-		f := strings.Fields(line)
-		if len(f) < slots || !strings.Contains(f[flags], "myself") {
-			continue
-		}
-		mark := Mark{place: strings.Join(append([]string{f[id], f[flags], f[epoch]}, f[slots:]...), " ")}
-		if _, open, ok := strings.Cut(strings.Join(f[slots:], " "), "["); ok {
-			mark.Moving, _, _ = strings.Cut(open, "-")
-		}
-		return mark, nil
-	}
-	return Mark{}, errors.New("CLUSTER NODES does not list the node itself")
-}
-
-// ErrUnsettled means that the servers disagree about the primaries, or show a failover under way.
-var ErrUnsettled = errors.New("the primaries are changing")
-
-// Settled is Refresh with every reachable witness asked. It fails with ErrUnsettled unless they agree.
-func (u *Upstream) Settled(ctx context.Context) (*Topology, error) { return u.Refresh(ctx) }

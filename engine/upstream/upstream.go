@@ -40,13 +40,13 @@ type Config struct {
 
 // Upstream is one standalone server, Sentinel service or cluster.
 type Upstream struct {
-	options   redis.Options // the seed's, and the pattern for every node's
-	seeds     []string
-	master    string // the Sentinel service's name
-	sentinel  redis.Options
-	name      string
-	topology  atomic.Pointer[Topology]
-	informant atomic.Pointer[string] // the address that last told us the topology
+	options  redis.Options // the seed's, and the pattern for every node's
+	seeds    []string
+	master   string // the Sentinel service's name
+	sentinel redis.Options
+	name     string
+	topology atomic.Pointer[Topology]
+	silent   sync.Map // by address, whether it failed to answer the last poll
 
 	mu     sync.Mutex
 	nodes  map[string]*Node
@@ -79,7 +79,8 @@ func Open(config Config) (*Upstream, error) {
 			return nil, fmt.Errorf("the upstream URL has an unknown parameter; it may have %s", strings.Join(urlParams, ", "))
 		}
 	}
-	if parsed.RawQuery = ""; query.Has("db") {
+	parsed.RawQuery = ""
+	if query.Has("db") {
 		parsed.RawQuery = url.Values{"db": query["db"]}.Encode()
 	}
 	options, err := redis.ParseURL(parsed.String())
@@ -146,7 +147,8 @@ func (u *Upstream) node(addr string, options redis.Options) *Node {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.nodes[addr] == nil {
-		if u.nodes[addr] = u.newNode(addr, options); u.closed {
+		u.nodes[addr] = u.newNode(addr, options)
+		if u.closed {
 			u.nodes[addr].close()
 		}
 	}
