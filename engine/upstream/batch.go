@@ -16,8 +16,8 @@ import (
 const (
 	// maxWeight bounds a round trip, and so a transaction, to about a millisecond of the server's time.
 	maxWeight = 1024
-	// maxQueued bounds the bytes that wait for one node, counting requestBytes for each request's own.
-	maxQueued, requestBytes = 64 << 20, 384
+	// maxQueued bounds the bytes that wait or are under way, over all nodes, counting requestBytes for each request's own.
+	maxQueued, requestBytes = 16 << 20, 384
 )
 
 var (
@@ -44,6 +44,7 @@ type Request struct {
 	text     []byte
 	commands int
 	slot     int
+	bytes    int
 	deadline time.Time
 	route    route
 
@@ -84,10 +85,14 @@ type Batcher struct {
 
 	asking  singleflight.Group
 	asked   atomic.Pointer[time.Time] // when the topology was last asked for
+	heard   atomic.Pointer[time.Time] // when a Sentinel last told of a failover
 	waiting atomic.Int32              // connections that are in WAIT
 
-	mu    sync.Mutex
-	lanes map[*Node]*lane
+	mu        sync.Mutex
+	listeners map[string]context.CancelFunc // by Sentinel
+	bytes     int                           // in all lanes
+	room      sync.Cond
+	lanes     map[*Node]*lane
 	// A slot stays with its lane while it has requests there, so that none overtakes another when the slot moves.
 	slots [Slots]struct {
 		lane     *lane
@@ -104,9 +109,10 @@ type lane struct {
 
 // NewBatcher connects only when it is sent something.
 func NewBatcher(up *Upstream) *Batcher {
-	b := &Batcher{up: up, lanes: map[*Node]*lane{}}
+	b := &Batcher{up: up, lanes: map[*Node]*lane{}, listeners: map[string]context.CancelFunc{}}
+	b.room.L = &b.mu
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.asked.Store(new(time.Now()))
+	b.asked.Store(new(time.Time))
 	return b
 }
 
@@ -114,6 +120,7 @@ func NewBatcher(up *Upstream) *Batcher {
 func (b *Batcher) Close() {
 	b.mu.Lock()
 	b.cancel()
+	b.room.Broadcast()
 	for _, l := range b.lanes {
 		l.wake.Signal()
 	}
@@ -138,37 +145,82 @@ func (b *Batcher) Shard(key string) *Node {
 	return nil
 }
 
+// Primary returns the node that serves a key, as last seen, or nil.
+func (b *Batcher) Primary(key string) *Node {
+	if t := b.up.topology.Load(); t != nil {
+		return t.Owner(key)
+	}
+	return nil
+}
+
 // Do sends one request and waits for it.
 func (b *Batcher) Do(r *Request) ([]Value, error) {
 	b.Send(r)
 	return r.Wait()
 }
 
-// Send queues requests. It never blocks, and each request ends within about twice the upstream's timeout.
+// Send queues requests. It blocks only while the queues are full, and each
+// request ends within about twice the upstream's timeout.
 func (b *Batcher) Send(requests ...*Request) {
 	deadline := time.Now().Add(b.up.options.ReadTimeout)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, r := range requests {
-		if b.ctx.Err() != nil {
-			r.err = errClosed
-			continue
-		}
-		r.slot, r.deadline = Slot(r.Key), deadline
-		slot := &b.slots[r.slot]
-		if slot.requests == 0 {
-			slot.lane = b.lane(b.Shard(r.Key))
-		}
-		l := slot.lane
-		if l.bytes > maxQueued {
+		r.slot = Slot(r.Key)
+		if b.awaitRoom(r, deadline) {
+			b.enqueue(r, deadline)
+		} else {
 			r.err = errFull
-			continue
 		}
-		r.done.Add(1)
-		slot.requests++
-		l.queue, l.bytes = append(l.queue, r), l.bytes+len(r.text)+requestBytes
-		l.wake.Signal()
 	}
+}
+
+// follow queues a request whatever the room, because a lane cannot wait for itself.
+func (b *Batcher) follow(r *Request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r.slot = Slot(r.Key)
+	b.enqueue(r, time.Now().Add(b.up.options.ReadTimeout))
+}
+
+// awaitRoom lets a lane hold seven times what is free, so a frozen node leaves room for the others.
+func (b *Batcher) awaitRoom(r *Request, deadline time.Time) bool {
+	for b.ctx.Err() == nil && b.laneOf(r).bytes >= 7*(maxQueued-b.bytes) {
+		if !time.Now().Before(deadline) {
+			return false
+		}
+		alarm := time.AfterFunc(time.Until(deadline), func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.room.Broadcast()
+		})
+		b.room.Wait()
+		alarm.Stop()
+	}
+	return true
+}
+
+func (b *Batcher) enqueue(r *Request, deadline time.Time) {
+	if b.ctx.Err() != nil {
+		r.err = errClosed
+		return
+	}
+	r.deadline, r.bytes = deadline, cap(r.text)+requestBytes
+	r.done.Add(1)
+	l := b.laneOf(r)
+	b.slots[r.slot].requests++
+	b.bytes += r.bytes
+	l.bytes += r.bytes
+	l.queue = append(l.queue, r)
+	l.wake.Signal()
+}
+
+func (b *Batcher) laneOf(r *Request) *lane {
+	slot := &b.slots[r.slot]
+	if slot.requests == 0 {
+		slot.lane = b.lane(b.Shard(r.Key))
+	}
+	return slot.lane
 }
 
 func (b *Batcher) lane(shard *Node) *lane {
@@ -191,7 +243,10 @@ func (b *Batcher) take(l *lane, last []*Request) []*Request {
 	defer b.mu.Unlock()
 	for _, r := range last {
 		b.slots[r.slot].requests--
+		b.bytes -= r.bytes
+		l.bytes -= r.bytes
 	}
+	b.room.Broadcast()
 	clear(last)
 	for len(l.queue) == 0 && b.ctx.Err() == nil {
 		l.wake.Wait()
@@ -204,7 +259,6 @@ func (b *Batcher) take(l *lane, last []*Request) []*Request {
 	for weight := 0; n < len(l.queue) && weight < maxWeight; n++ {
 		r := l.queue[n]
 		weight += r.commands + r.Weight + len(r.text)>>10
-		l.bytes -= len(r.text) + requestBytes
 	}
 	last = append(last[:0], l.queue[:n]...)
 	clear(l.queue[:n])
@@ -214,10 +268,12 @@ func (b *Batcher) take(l *lane, last []*Request) []*Request {
 
 // finish ends a request whose replies, if any, are in place.
 func (b *Batcher) finish(r *Request, err error) {
-	if r.err = err; err == nil && r.Then != nil {
-		if r.next = r.Then(r.replies); r.next != nil {
-			b.Send(r.next)
-		}
+	r.err = err
+	if err == nil && r.Then != nil {
+		r.next = r.Then(r.replies)
+	}
+	if r.next != nil {
+		b.follow(r.next)
 	}
 	r.done.Done()
 }

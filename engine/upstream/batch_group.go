@@ -26,7 +26,8 @@ func (g group) put(c *Conn) {
 	for _, r := range g {
 		c.out = append(c.out, r.text...)
 	}
-	if c.owed += n; n > 1 {
+	c.owed += n
+	if n > 1 {
 		c.Put("EXEC")
 	}
 }
@@ -49,7 +50,8 @@ func (g group) get(c *Conn) ([]Value, error) {
 			refused, ran = cmp.Or(refused, queued.Err), ran || first.Err != nil && queued.Err == nil
 		}
 		exec := c.next()
-		if refused = cmp.Or(refused, exec.Err); ran && c.err == nil {
+		refused = cmp.Or(refused, exec.Err)
+		if ran && c.err == nil {
 			return nil, errors.New("the commands ran outside a transaction: " + first.Err.Error())
 		}
 		if len(exec.Items) == n && refused == nil {

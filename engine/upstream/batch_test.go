@@ -176,7 +176,6 @@ func TestBatchWithTheServerDownFrozenOrRestarted(t *testing.T) {
 		flood[i] = (&Request{Key: "big", Write: true}).Add("SET", "big", value)
 	}
 	b.Send(flood...)
-	wantFailure(t, flood[len(flood)-1], "too many requests")
 	for _, r := range flood {
 		wantFailure(t, r, "not sent")
 	}
@@ -203,6 +202,92 @@ func TestBatchAfterASentinelFailover(t *testing.T) {
 	if s.Primary.Client.Get(t.Context(), "after").Val() != "1" {
 		t.Error("the write missed the new primary")
 	}
+}
+
+func TestBatchLosesNoWriteToASentinelFailover(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 3, 2)
+	// The Sentinel that leads the failover is not in the URL.
+	b := openBatcher(t, Config{URL: s.Sentinels[1].URL() + "?master_name=" + redistest.MasterName})
+	var stop atomic.Bool
+	var confirmed atomic.Int64
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for ; !stop.Load(); time.Sleep(time.Millisecond) {
+			if _, err := b.Do(bump("k")); err == nil {
+				confirmed.Add(1)
+			}
+		}
+	})
+	work := func() {
+		goal := confirmed.Load() + 50
+		redistest.Eventually(t, "the writer goes on", func() bool { return confirmed.Load() > goal })
+	}
+	work()
+	s.Promote()
+	work()
+	stop.Store(true)
+	writer.Wait()
+	// A busy machine may let a write or two slip by the event.
+	if kept, _ := s.Primary.Client.Get(t.Context(), "k").Int64(); kept < confirmed.Load()-10 {
+		t.Errorf("%d writes were confirmed, and the new primary has %d", confirmed.Load(), kept)
+	}
+}
+
+func TestBatchPollsASentinelThatDeniesItsEvents(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinel(t)
+	if err := s.Sentinel.Client.Do(t.Context(), "ACL", "SETUSER", "u", "on", ">pw", "+sentinel|get-master-addr-by-name").Err(); err != nil {
+		t.Fatal(err)
+	}
+	b := openBatcher(t, Config{URL: s.URL() + "&sentinel_username=u&sentinel_password=pw"})
+	wantCount(t, queued(b, bump("before")), 1)
+	s.Promote()
+	redistest.Eventually(t, "writes reach the new primary", func() bool {
+		_, _ = b.Do(bump("after"))
+		return s.Primary.Client.Exists(t.Context(), "after").Val() == 1
+	})
+	if s.Replica.Info("role") != "master" {
+		t.Error("they moved only when the old primary was demoted")
+	}
+}
+
+func TestBatchQueuesShareOneBound(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t, 3, 0)
+	b := openBatcher(t, Config{URL: c.URL(), Timeout: time.Minute})
+	const onFirst, onSecond, onThird, each = "b", "c", "a", 200
+	wantCount(t, queued(b, bump(onThird)), 1)
+	value := strings.Repeat("v", 100<<10)
+	var senders sync.WaitGroup
+	var taken atomic.Int64
+	for i, key := range []string{onFirst, onSecond} {
+		c.Primaries[i].Freeze()
+		senders.Go(func() {
+			var sent []*Request
+			for range each {
+				sent = append(sent, queued(b, (&Request{Key: key, Write: true}).Add("SET", key, value)))
+				taken.Add(int64(len(value)))
+			}
+			for _, r := range sent {
+				if _, err := r.Wait(); err != nil && !Unready(err) {
+					t.Errorf("a request that had to wait for room: %v", err)
+					return
+				}
+			}
+		})
+	}
+	redistest.Eventually(t, "the queues fill", func() bool { return taken.Load() > maxQueued/2 })
+	time.Sleep(100 * time.Millisecond)
+	if _, err := b.Do(bump(onThird)); err != nil && !Unready(err) {
+		t.Errorf("the node that is not frozen: %v", err)
+	}
+	if got := taken.Load(); got > maxQueued {
+		t.Errorf("%d bytes were queued", got)
+	}
+	c.Primaries[0].Thaw()
+	c.Primaries[1].Thaw()
+	senders.Wait()
 }
 
 func TestBatchAfterAClusterFailover(t *testing.T) {

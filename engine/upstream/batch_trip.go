@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -19,9 +17,6 @@ const (
 	// ConfirmTimeout is how long a write waits for its replicas.
 	ConfirmTimeout = time.Second
 	maxConfirming  = 256
-	// The topology is asked for at most every askGap. Sentinel is asked every sentinelGap,
-	// because a primary that it has replaced goes on taking writes for a while.
-	askGap, sentinelGap, sentinelPatience = 20 * time.Millisecond, time.Second, 100 * time.Millisecond
 )
 
 // route is what a lane knows of a request that has not run yet.
@@ -54,7 +49,8 @@ func (b *Batcher) deliver(batch []*Request) {
 		trips := b.plan(t, batch)
 		left := len(trips)
 		for to, groups := range trips {
-			if left--; left > 0 {
+			left--
+			if left > 0 {
 				others.Go(func() { b.trip(to, groups) })
 			} else {
 				b.trip(to, groups)
@@ -70,7 +66,8 @@ func (b *Batcher) deliver(batch []*Request) {
 				redirects, failures = max(redirects, r.route.redirects), max(failures, r.route.failures)
 			}
 		}
-		if batch = again; failures > 0 && t.Managed {
+		batch = again
+		if failures > 0 && t.Managed {
 			_ = b.awaitTopology(batch[0].deadline) // the old one will do for a last try
 		} else if redirects > 1 {
 			time.Sleep(time.Duration(redirects*redirects) * time.Millisecond)
@@ -213,7 +210,8 @@ func (b *Batcher) fail(g group, err error) {
 }
 
 func (b *Batcher) retry(r *Request, cause error, again bool) {
-	if r.route.cause, r.route.again = cause, again; !again {
+	r.route.cause, r.route.again = cause, again
+	if !again {
 		b.finish(r, cause)
 	}
 }
@@ -245,45 +243,5 @@ func (b *Batcher) confirm(c *Conn, g group) {
 		default:
 			b.finish(r, nil)
 		}
-	}
-}
-
-func (b *Batcher) topology(deadline time.Time) (*Topology, error) {
-	t, age := b.up.topology.Load(), time.Since(*b.asked.Load())
-	switch {
-	case t == nil:
-		if err := b.awaitTopology(deadline); err != nil {
-			return nil, err
-		}
-	case t.Cluster || !t.Managed:
-	case age > 2*sentinelGap:
-		_ = b.awaitTopology(time.Now().Add(sentinelPatience)) // a silent Sentinel must not stop the work
-	case age > sentinelGap:
-		b.askTopology()
-	}
-	return b.up.topology.Load(), nil
-}
-
-// askTopology refreshes the topology in the background, once for all who ask meanwhile.
-func (b *Batcher) askTopology() <-chan singleflight.Result {
-	return b.asking.DoChan("", func() (any, error) {
-		if t := b.up.topology.Load(); t != nil && !t.Managed {
-			return t, nil
-		} else if t != nil {
-			time.Sleep(askGap - time.Since(*b.asked.Load()))
-		}
-		b.asked.Store(new(time.Now()))
-		return b.up.Refresh(b.ctx)
-	})
-}
-
-func (b *Batcher) awaitTopology(deadline time.Time) error {
-	select {
-	case result := <-b.askTopology():
-		return result.Err
-	case <-time.After(time.Until(deadline)):
-		return fmt.Errorf("upstream %s is not answering", b.up)
-	case <-b.ctx.Done():
-		return b.ctx.Err()
 	}
 }
