@@ -34,7 +34,7 @@ func newClock(b *upstream.Batcher, local func() time.Time) *clock {
 }
 
 func (c *clock) now(db int, key string) (time.Duration, error) {
-	shard := c.batcher.Shard(key)
+	shard := c.batcher.Primary(key)
 	last := c.last(shard)
 	if c.local().Sub(last.local).Abs() > clockLife {
 		_, err, _ := c.asking.Do(fmt.Sprintf("%p %d", shard, db), func() (any, error) { return nil, c.read(shard, db, key) })
@@ -44,6 +44,14 @@ func (c *clock) now(db int, key string) (time.Duration, error) {
 		last = c.last(shard)
 	}
 	return last.server + c.local().Sub(last.local), nil
+}
+
+// fresh is now, from a reading that is made after the call.
+func (c *clock) fresh(db int, key string) (time.Duration, error) {
+	if err := c.read(c.batcher.Primary(key), db, key); err != nil {
+		return 0, err
+	}
+	return c.now(db, key)
 }
 
 func (c *clock) last(shard *upstream.Node) reading {

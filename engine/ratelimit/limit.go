@@ -77,6 +77,8 @@ type attempt struct {
 	spend   bool
 	now     time.Duration
 	request upstream.Request
+	// ahead is how far after now the state must have been written, as the replies show.
+	ahead time.Duration
 }
 
 // addWithin is the part of a BITFIELD that adds n to the field unless that passes most. Its first
@@ -105,7 +107,9 @@ func (a *attempt) fixed() func([]upstream.Value) Verdict {
 	}
 	return func(replies []upstream.Value) Verdict {
 		used, ttl := field(replies[len(replies)-2], 0).Int, replies[len(replies)-1].Int
-		v := Verdict{Allowed: used+a.cost <= a.Limit.Limit, ResetAfter: time.Duration(max(ttl, 0)) * time.Millisecond}
+		left := time.Duration(max(ttl, 0)) * time.Millisecond
+		a.ahead = left - a.Window
+		v := Verdict{Allowed: used+a.cost <= a.Limit.Limit, ResetAfter: min(left, a.Window)}
 		if a.spend && v.Allowed {
 			used += a.cost
 		}
@@ -129,11 +133,13 @@ func (a *attempt) sliding(id string) func([]upstream.Value) Verdict {
 	r.Add("ZRANGE", r.Key, "0", "0", "WITHSCORES").Add("ZRANGE", r.Key, "-1", "-1", "WITHSCORES")
 	leaves := func(entry upstream.Value) time.Duration {
 		at, _ := strconv.ParseFloat(field(entry, 1).Text, 64) // no entry gives 0, which is long ago
-		return min(max(time.Duration(int64(at)-now)*time.Microsecond+a.Window, 0), a.Window)
+		return max(time.Duration(int64(at)-now)*time.Microsecond+a.Window, 0)
 	}
 	return func(replies []upstream.Value) Verdict {
 		used, ends := replies[1].Int, replies[len(replies)-2:]
-		v := Verdict{Allowed: used < a.Limit.Limit, RetryAfter: leaves(ends[0]), ResetAfter: leaves(ends[1])}
+		first, last := leaves(ends[0]), leaves(ends[1])
+		a.ahead = last - a.Window
+		v := Verdict{Allowed: used < a.Limit.Limit, RetryAfter: min(first, a.Window), ResetAfter: min(last, a.Window)}
 		if a.spend && v.Allowed {
 			used++
 		}
@@ -142,11 +148,18 @@ func (a *attempt) sliding(id string) func([]upstream.Value) Verdict {
 	}
 }
 
+// bucket returns the time in which a leaky limit regains one unit, and all of them.
+func (l Limit) bucket() (unit, size time.Duration) {
+	limit := time.Duration(l.Limit)
+	unit = (l.Window + limit - 1) / limit
+	return unit, unit * limit
+}
+
 // leaky is GCRA. The field is the time at which the bucket is empty, so less now it is the bucket's level.
 func (a *attempt) leaky() func([]upstream.Value) Verdict {
-	r, limit := &a.request, time.Duration(a.Limit.Limit)
-	unit := (a.Window + limit - 1) / limit
-	size, slack, pour := unit*limit, min(unit/10, maxSlack), unit*time.Duration(a.cost)
+	r := &a.request
+	unit, size := a.bucket()
+	slack, pour := min(unit/10, maxSlack), unit*time.Duration(a.cost)
 	command := []string{"BITFIELD", r.Key, "GET", "u63", "1"}
 	if a.spend {
 		command = append(command, "OVERFLOW", "SAT", "INCRBY", "u63", "1", itoa(-a.now))
@@ -157,6 +170,11 @@ func (a *attempt) leaky() func([]upstream.Value) Verdict {
 	}
 	return func(replies []upstream.Value) Verdict {
 		level := max(time.Duration(field(replies[0], 0).Int)-a.now, 0)
+		a.ahead = level - size - slack
+		if a.ahead > maxSlack {
+			// Nothing was poured, and rewind will leave a full bucket.
+			return Verdict{Allowed: pour == 0, RetryAfter: pour, ResetAfter: size}
+		}
 		v := Verdict{Allowed: level+pour <= size+slack, RetryAfter: level + pour - size}
 		if a.spend && v.Allowed {
 			level += pour

@@ -17,13 +17,15 @@ type Limiter struct {
 	batcher   *upstream.Batcher
 	protected func(key string) bool
 	now       func(db int, key string) (time.Duration, error) // the server's Unix time
-	id        string                                          // with hits, it names the entries of a sliding log
+	freshNow  func(db int, key string) (time.Duration, error)
+	id        string // with hits, it names the entries of a sliding log
 	hits      atomic.Uint64
 }
 
 // New returns a limiter whose counters leave protected keys alone.
 func New(b *upstream.Batcher, protected func(key string) bool) *Limiter {
-	return &Limiter{batcher: b, protected: protected, now: newClock(b, time.Now).now, id: rand.Text()[:12]}
+	c := newClock(b, time.Now)
+	return &Limiter{batcher: b, protected: protected, now: c.now, freshNow: c.fresh, id: rand.Text()[:12]}
 }
 
 // Database returns the database that a client means.
@@ -44,8 +46,14 @@ func (l *Limiter) Take(limit Limit, cost int64) (wait func() (Verdict, error)) {
 	return l.start(limit, cost, cost > 0)
 }
 
-// TakeOrBan is Take where a refusal starts a ban. No transaction can make spending depend
-// on another key, so the ban is read first; that is how a banned caller uses no quota.
+// Look is the verdict that a cost of 1 would get, but spends nothing.
+func (l *Limiter) Look(limit Limit) (wait func() (Verdict, error)) {
+	return l.start(limit, 1, false)
+}
+
+// TakeOrBan is Take where a refusal starts a ban; with a cost of 0 it is Look, and only sees one.
+// No transaction can make spending depend on another key, so the ban is read first;
+// that is how a banned caller uses no quota.
 func (l *Limiter) TakeOrBan(limit Limit, cost int64, ban time.Duration) (Verdict, error) {
 	key := limit.key("ban")
 	standing := (&upstream.Request{DB: limit.DB, Key: key}).Add("PTTL", key)
@@ -54,8 +62,9 @@ func (l *Limiter) TakeOrBan(limit Limit, cost int64, ban time.Duration) (Verdict
 		return Verdict{}, err
 	}
 	banned := replies[0].Int > 0
-	v, err := l.start(limit, cost, !banned)()
-	if err != nil || v.Allowed && !banned {
+	look := cost == 0
+	v, err := l.start(limit, max(cost, 1), !banned && !look)()
+	if err != nil || !banned && (v.Allowed || look) {
 		return v, err
 	}
 	if !banned {
@@ -110,7 +119,11 @@ func (l *Limiter) start(limit Limit, cost int64, spend bool) func() (Verdict, er
 			return Verdict{}, err
 		}
 		v := judge(replies)
-		if v.RetryAfter = max(v.RetryAfter, time.Millisecond); v.Allowed {
+		if a.ahead > maxSlack {
+			l.rewind(a)
+		}
+		v.RetryAfter = max(v.RetryAfter, time.Millisecond)
+		if v.Allowed {
 			v.RetryAfter = 0
 		}
 		return v, nil

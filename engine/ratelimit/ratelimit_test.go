@@ -32,7 +32,8 @@ func sidecar(t *testing.T, url string, skew time.Duration) *Limiter {
 	b := upstream.NewBatcher(up)
 	t.Cleanup(func() { b.Close(); up.Close() })
 	l := New(b, func(string) bool { return false })
-	l.now = newClock(b, func() time.Time { return time.Now().Round(0).Add(skew) }).now
+	c := newClock(b, func() time.Time { return time.Now().Round(0).Add(skew) })
+	l.now, l.freshNow = c.now, c.fresh
 	return l
 }
 
@@ -207,6 +208,52 @@ func TestQuotaComesBackWhenTheVerdictSays(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", algorithm, v, err)
 		}
 		redistest.Eventually(t, "quota comes back", func() bool { v, _ = ask(l, limit, 0); return v.Allowed })
+	}
+}
+
+func TestStateFromAClockThatWasAhead(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	l, before := sidecar(t, s.URL(), 0), sidecar(t, s.URL(), 0)
+	before.now = func(db int, key string) (time.Duration, error) {
+		now, err := l.now(db, key)
+		return now + time.Hour, err
+	}
+	for _, algorithm := range algorithms {
+		for _, window := range []time.Duration{300 * time.Millisecond, 10 * time.Minute} {
+			limit := Limit{0, "k", 2, window, algorithm}
+			for range 2 {
+				_, _ = ask(before, limit, 0)
+			}
+			s.Client.PExpire(t.Context(), limit.key("limit"), time.Hour+window)
+			if window < time.Second {
+				redistest.Eventually(t, string(algorithm)+" allows a call", func() bool { v, _ := ask(l, limit, 0); return v.Allowed })
+				continue
+			}
+			for range 2 {
+				if v, err := ask(l, limit, 0); err != nil || v.Allowed || v.RetryAfter > window || v.ResetAfter > window {
+					t.Errorf("%s: got %+v, %v; want a refusal within the window", algorithm, v, err)
+				}
+			}
+		}
+	}
+}
+
+func TestADelayedRequestGivesNoQuotaAway(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	l, delayed := sidecar(t, s.URL(), 0), sidecar(t, s.URL(), 0)
+	delayed.now = func(db int, key string) (time.Duration, error) {
+		now, err := l.now(db, key)
+		return now - 2*time.Hour, err
+	}
+	for _, algorithm := range algorithms {
+		limit := Limit{0, "k", 1, time.Hour, algorithm}
+		for i, limiter := range []*Limiter{l, delayed, l} {
+			if v, err := ask(limiter, limit, 0); err != nil || v.Allowed != (i == 0) {
+				t.Errorf("%s, call %d: got %+v, %v", algorithm, i, v, err)
+			}
+		}
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 func RateRows(l *ratelimit.Limiter) []Row {
 	r := &rates{limiter: l}
 	key, limit, window := Value("key"), Value("limit"), Value("window")
+	burst, count, period := Value("max_burst"), Value("count"), Value("period")
 	algorithm := OneOf(Token("FIXED"), Token("SLIDING"), Token("LEAKY")).Optional()
 	return []Row{{
 		Name: "RATE.INCR", Summary: "Add to a counter that expires, and return the count.",
@@ -33,20 +34,22 @@ func RateRows(l *ratelimit.Limiter) []Row {
 			"Each key, limit, window and algorithm has its own state upstream, which all sidecars share.",
 		Args: []Arg{key, limit, window, algorithm, Option("COST", "n").Optional(), Option("BAN", "duration").Optional()},
 		Keywords: []Keyword{{"FIXED", "The whole limit comes back a window after the first hit. This is the default."},
-			{"SLIDING", "Each hit comes back a window after it was made. Takes no COST."},
+			{"SLIDING", "Each hit comes back a window after it was made. Takes no COST above 1."},
 			{"LEAKY", "The limit comes back evenly over the window."},
-			{"COST n", "Count this request as n, up to the limit."},
+			{"COST n", "Count this request as n, up to the limit. 0 gives the verdict that 1 would get, counts nothing and starts no ban."},
 			{"BAN duration", "After a refusal, refuse every call that says BAN for this long."}},
 		Examples: []string{"RATE.LIMIT api:42 100 1m LEAKY", "RATE.LIMIT code:5550100 2 5m SLIDING BAN 1h"},
 		Arity:    -4, Access: []Access{AccessRate}, Mode: Pipelined, Handler: r.limit,
 	}, {
 		Name: "RATE.RESET", Summary: "Clear a limit and its ban.", Help: "The reply is 1 if there was anything to clear, and otherwise 0.",
-		Args: []Arg{key, limit, window, algorithm}, Examples: []string{"RATE.RESET code:5550100 2 5m SLIDING"},
-		Arity: -4, Access: []Access{AccessRate}, Handler: r.reset,
+		Args:     []Arg{key, OneOf(Block(limit, window, algorithm), Block(Token("THROTTLE"), burst, count, period))},
+		Keywords: []Keyword{{"THROTTLE max_burst count period", "Clear the limit that CL.THROTTLE keeps for these arguments."}},
+		Examples: []string{"RATE.RESET code:5550100 2 5m SLIDING", "RATE.RESET user:42 THROTTLE 15 30 60"},
+		Arity:    -4, Access: []Access{AccessRate}, Handler: r.reset,
 	}, {
 		Name: "CL.THROTTLE", Summary: "Apply a LEAKY limit, with redis-cell's arguments and reply.",
 		Help:     "The reply is limited (0 or 1), max_burst + 1, remaining, seconds to retry (-1 if allowed) and seconds until the limit is whole again.",
-		Args:     []Arg{key, Value("max_burst"), Value("count"), Value("period"), Value("quantity").Optional()},
+		Args:     []Arg{key, burst, count, period, Value("quantity").Optional()},
 		Examples: []string{"CL.THROTTLE user:42 15 30 60"},
 		Arity:    -5, MaxArity: 6, Access: []Access{AccessRate}, Mode: Pipelined, Handler: r.throttle,
 	}}
@@ -116,7 +119,7 @@ func (r *rates) parseLimit(c *Call, options []string) (limitCall, error) {
 	err := eachOption(c.Args[3:], options, func(keyword string, values []string) (err error) {
 		switch {
 		case keyword == "COST":
-			call.cost, err = wholeNumber("COST, which cannot pass the limit", values[0], 1, n)
+			call.cost, err = wholeNumber("COST, which cannot pass the limit", values[0], 0, n)
 		case keyword == "BAN":
 			call.ban, err = r.window(keyword, values[0])
 		case call.limit.Algorithm != "":
@@ -127,8 +130,8 @@ func (r *rates) parseLimit(c *Call, options []string) (limitCall, error) {
 		return err
 	})
 	call.limit.Algorithm = cmp.Or(call.limit.Algorithm, ratelimit.Fixed)
-	if err == nil && call.limit.Algorithm == ratelimit.Sliding && call.cost != 1 {
-		err = errors.New("SLIDING takes no COST; use LEAKY or FIXED")
+	if err == nil && call.limit.Algorithm == ratelimit.Sliding && call.cost > 1 {
+		err = errors.New("SLIDING takes no COST above 1; use LEAKY or FIXED")
 	}
 	return call, cmp.Or(errLimit, errWindow, err, call.limit.Check(), errDB)
 }
@@ -142,7 +145,12 @@ func (r *rates) limit(c *Call) Reply {
 		// It takes several steps, and the client's next command must see them all.
 		return verdictReply(r.limiter.TakeOrBan(call.limit, call.cost, call.ban))
 	}
-	wait := r.limiter.Take(call.limit, call.cost)
+	var wait func() (ratelimit.Verdict, error)
+	if call.cost == 0 {
+		wait = r.limiter.Look(call.limit)
+	} else {
+		wait = r.limiter.Take(call.limit, call.cost)
+	}
 	return Pending(func() Reply { return verdictReply(wait()) })
 }
 
@@ -155,27 +163,43 @@ func verdictReply(v ratelimit.Verdict, err error) Reply {
 func roundUp(d, unit time.Duration) Reply { return Int((d + unit - 1) / unit) }
 
 func (r *rates) reset(c *Call) Reply {
-	call, err := r.parseLimit(c, limitOptions[:3])
+	limit, err := r.parseReset(c)
 	if err != nil {
 		return Usage(err)
 	}
-	cleared, err := r.limiter.Reset(call.limit)
+	cleared, err := r.limiter.Reset(limit)
 	return replyOr(err, Bool(cleared))
 }
 
-func (r *rates) throttle(c *Call) Reply {
-	burst, errBurst := wholeNumber("max_burst", c.Args[1], 0, ratelimit.MaxLimit-1)
-	count, errCount := wholeNumber("count", c.Args[2], 1, ratelimit.MaxLimit)
-	period, errPeriod := r.window("period", c.Args[3])
-	quantity, errQuantity := int64(1), error(nil)
-	if len(c.Args) == 5 {
-		quantity, errQuantity = wholeNumber("quantity", c.Args[4], 0, math.MaxInt64)
+func (r *rates) parseReset(c *Call) (ratelimit.Limit, error) {
+	if !strings.EqualFold(c.Args[1], "THROTTLE") {
+		call, err := r.parseLimit(c, limitOptions[:3])
+		return call.limit, err
 	}
+	if len(c.Args) != 5 {
+		return ratelimit.Limit{}, errors.New("write RATE.RESET key THROTTLE max_burst count period")
+	}
+	return r.parseThrottle(c, c.Args[2:])
+}
+
+// parseThrottle reads the words max_burst, count and period.
+func (r *rates) parseThrottle(c *Call, words []string) (ratelimit.Limit, error) {
+	burst, errBurst := wholeNumber("max_burst", words[0], 0, ratelimit.MaxLimit-1)
+	count, errCount := wholeNumber("count", words[1], 1, ratelimit.MaxLimit)
+	period, errPeriod := r.window("period", words[2])
 	db, errDB := r.limiter.Database(c.DB, c.Selected)
-	if err := cmp.Or(errBurst, errCount, errPeriod, errQuantity, errDB); err != nil {
-		return Usage(err)
+	if err := cmp.Or(errBurst, errCount, errPeriod, errDB); err != nil {
+		return ratelimit.Limit{}, err
 	}
-	limit, err := ratelimit.Throttle(db, c.Args[0], burst, count, period)
+	return ratelimit.Throttle(db, c.Args[0], burst, count, period)
+}
+
+func (r *rates) throttle(c *Call) Reply {
+	limit, err := r.parseThrottle(c, c.Args[1:])
+	quantity := int64(1)
+	if err == nil && len(c.Args) == 5 {
+		quantity, err = wholeNumber("quantity", c.Args[4], 0, math.MaxInt64)
+	}
 	if err != nil {
 		return Usage(err)
 	}

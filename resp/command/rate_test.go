@@ -111,7 +111,28 @@ func TestRateLimitReplies(t *testing.T) {
 		"CL.THROTTLE u 15 30 60", "[0,16,15,-1,2]",
 		"CL.THROTTLE v 2 1 3600 0", "[0,3,3,-1,0]", "CL.THROTTLE v 2 1 3600 4", "[1,3,3,-1,0]",
 		"CL.THROTTLE v 2 1 3600 3", "[0,3,0,-1,10800]", "CL.THROTTLE v 2 1 3600", "[1,3,0,3", "RATE.RESET v 3 3h LEAKY", "1",
+		"CL.THROTTLE v 1 7 3600 2", "[0,2,0,", "CL.THROTTLE v 1 7 3600", "[1,2,0,",
+		"RATE.RESET v throttle 1 7 3600", "1", "RATE.RESET v THROTTLE 1 7 1h", "0", "CL.THROTTLE v 1 7 3600", "[0,2,1,",
 	)
+}
+
+func TestRateLimitLooksWithoutCounting(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	table, s := batchedTable(t, documentedUser(t, "rate-limits.md", "limits", server))
+	for _, algorithm := range []string{"FIXED", "SLIDING", "LEAKY"} {
+		server.Client.FlushAll(t.Context())
+		take := "RATE.LIMIT k 1 1h " + algorithm
+		look, lookAtBan := take+" COST 0", take+" COST 0 BAN 2h"
+		const untouched = `{"allowed":1,"remaining":1,"retry_after_ms":0,"reset_after_ms":0,"banned":0}`
+		inPipeline(t, table, s, look, untouched, lookAtBan, untouched)
+		if n := server.Client.DBSize(t.Context()).Val(); n != 0 {
+			t.Errorf("%s: a look wrote %d keys", algorithm, n)
+		}
+		inPipeline(t, table, s, take, `"allowed":1,"remaining":0`, look, `"allowed":0,"remaining":0,"retry_after_ms":3`,
+			lookAtBan, `"allowed":0,"remaining":0,"retry_after_ms":3`, lookAtBan, `"banned":0`,
+			take+" BAN 2h", `"banned":1`, lookAtBan, `"banned":1`)
+	}
 }
 
 func TestRateAndASetUsage(t *testing.T) {
@@ -121,7 +142,8 @@ func TestRateAndASetUsage(t *testing.T) {
 	for line, want := range map[string]string{
 		"RATE.INCR k 0": "window", "RATE.INCR k -1": "not a duration", "RATE.INCR k 1h BY": "write BY n", "RATE.INCR k 1h BY 1.5": "whole number",
 		"RATE.INCR k 1h REFRSH": "did you mean REFRESH", "RATE.INCR k 1h BY 1 by 2": "twice",
-		"RATE.LIMIT k 0 1h": "limit", "RATE.LIMIT k 5 1h COST 6": "cannot pass the limit", "RATE.LIMIT k 5 1h COST 0": "COST",
+		"RATE.LIMIT k 0 1h": "limit", "RATE.LIMIT k 5 1h COST 6": "cannot pass the limit", "RATE.LIMIT k 5 1h COST -1": "COST",
+		"RATE.RESET k THROTTLE 1 7": "max_burst count period", "RATE.RESET k THROTTLE 1 0 60": "count",
 		"RATE.LIMIT k 5 1h SLIDING COST 2": "takes no COST", "RATE.LIMIT k 5 1h FIXED LEAKY": "choose one", "RATE.LIMIT k 5 1h BAN 0": "BAN",
 		"RATE.LIMIT k 10001 1h SLIDING": "at most 10000", "RATE.LIMIT k 1000001 1ms LEAKY": "nanosecond", "RATE.RESET k 5 1h BAN 1h": "unknown keyword",
 		"CL.THROTTLE k -1 1 1": "max_burst", "CL.THROTTLE k 1 0 1": "count", "CL.THROTTLE k 1 1 1 -1": "quantity", "CL.THROTTLE k 1 1 1 1 1": "wrong number",
