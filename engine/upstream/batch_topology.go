@@ -60,19 +60,23 @@ func (b *Batcher) hold() {
 // askTopology refreshes the topology in the background, once for all who ask meanwhile.
 func (b *Batcher) askTopology() <-chan singleflight.Result {
 	return b.asking.DoChan("", func() (any, error) {
-		t := b.up.topology.Load()
-		if t != nil && !t.Managed {
+		last := b.up.topology.Load()
+		if last != nil && !last.Managed {
 			return nil, nil
 		}
-		if t != nil {
+		if last != nil {
 			time.Sleep(askGap - time.Since(*b.asked.Load()))
 		}
 		b.asked.Store(new(time.Now()))
 		t, err := b.up.Refresh(b.ctx)
-		if err == nil && b.up.master != "" {
-			b.listenTo(t.peers)
+		if err != nil || b.up.master == "" {
+			return nil, err
 		}
-		return nil, err
+		if t.promoting() && (last == nil || !last.promoting()) {
+			b.heard.Store(new(time.Now())) // the event may not have reached us
+		}
+		b.listenTo(t.peers)
+		return nil, nil
 	})
 }
 

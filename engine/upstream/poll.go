@@ -60,6 +60,11 @@ func (u *Upstream) poll(ctx context.Context, ask func(context.Context, string) (
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-timeUp:
+			for _, addr := range asked {
+				if _, answered := answers[addr]; !answered {
+					u.silent.Store(addr, true) // until it answers after all
+				}
+			}
 			return viewsOf(asked, answers)
 		case a := <-arrivals:
 			answers[a.addr] = a
