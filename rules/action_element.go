@@ -36,7 +36,7 @@ func parseElements(kind *elementKind) func(*parser, []string) error {
 }
 
 func (a *elementTrim) traits() traits {
-	return traits{trims: a.kind, once: a.test.names&(FactLength|FactSize) != 0}
+	return traits{trims: a.kind, pages: true, once: a.test.names&(FactLength|FactSize) != 0}
 }
 
 func (a *elementTrim) decide(j *Judge, k *Key) {
@@ -59,7 +59,7 @@ func (a *elementTrim) decide(j *Judge, k *Key) {
 	for i := 0; i < len(elements.Items); i += len(a.names) {
 		j.element = element{elements.Items[i].Text, elements.at(i + 1).Text}
 		yes, known := j.test(a.test)
-		if k.Want != 0 {
+		if k.Want != 0 || k.Skip.Why != "" {
 			return
 		}
 		if yes && known {

@@ -17,11 +17,20 @@ type report struct{}
 
 func (report) traits() traits { return traits{harmless: true, reads: true} }
 
-func (report) decide(j *Judge, _ *Key) {
-	j.need(FactType | FactTTL)
+func (report) decide(j *Judge, k *Key) {
+	facts := FactType | FactTTL
 	if j.Can.Memory {
-		j.need(FactSize)
+		facts |= FactSize
 	}
+	if !j.need(facts) {
+		return
+	}
+	k.Queue, _ = j.queue()
+	if k.Want != 0 {
+		return
+	}
+	ttl, known := j.lifetime()
+	k.Persistent, j.unknown = known && ttl == NoTTL, false
 }
 
 // writeFirst reports whether a TTL edit may go out without the TTL having been read.
@@ -91,16 +100,16 @@ func (a *enforce) check() error {
 }
 
 func (a *enforce) decide(j *Judge, k *Key) {
-	ttl, blind := int64(NoTTL), a.def > 0 && j.writeFirst(k)
+	ttl, blind := int64(NoTTL), a.def > 0 && !j.Can.FieldTTLs && j.writeFirst(k)
 	if !blind {
 		var ok bool
-		if ttl, ok = j.ttl(); !ok {
+		if ttl, ok = j.lifetime(); !ok {
 			return
 		}
 	}
 	switch {
 	case ttl == NoTTL && a.def == 0:
-		k.MissingTTL, k.Note = true, "no TTL, and left so because there is no DEFAULT"
+		k.MissingTTL, k.Note = true, Note{"left", "no TTL, and left so because there is no DEFAULT"}
 	case ttl == NoTTL:
 		least := a.def
 		if a.max > 0 {
@@ -111,5 +120,8 @@ func (a *enforce) decide(j *Judge, k *Key) {
 	case a.max > 0 && ttl > a.max.Milliseconds():
 		k.ClampedTTL = true
 		k.Edit = Edit{Op: OpExpire, Millis: a.max.Milliseconds() - spread(k.Name, a.jitter), When: IfLong}
+		if own, _ := j.ttl(); own == NoTTL {
+			k.Edit.When = IfNone // it is its fields that live too long
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -58,19 +57,22 @@ func (a *scoreTrim) decide(j *Judge, k *Key) {
 		}
 		from = a.minOpen + formatScore(low)
 	}
+	checksUnits := k.Progress.Steps == 0 && j.rule.NeedsTrial()
 	if j.Trial {
-		a.wrongUnits(j, k, low, high)
+		a.checkUnits(j, k, low, high, true)
 		return
 	}
 	k.Skip = k.Progress.held
 	to := a.maxOpen + formatScore(high)
 	inRange, ok := j.read(1, "zcount", k.Name, from, to)
-	if !ok || inRange.Int == 0 {
+	if checksUnits && !a.checkUnits(j, k, low, high, ok && inRange.Int == 0) || !ok || inRange.Int == 0 {
 		return
 	}
 	n, ok := j.length()
-	// The trial saw only the first keys. One in other units shows itself by being emptied.
-	if !ok || inRange.Int >= n && k.Progress.Steps == 0 && j.rule.NeedsTrial() && a.wrongUnits(j, k, low, high) {
+	if checksUnits && !a.checkRange(j, k, low, high) || !ok {
+		return
+	}
+	if checksUnits && inRange.Int >= n && !a.checkUnits(j, k, low, high, true) {
 		return
 	}
 	if inRange.Int <= Step {
@@ -112,32 +114,44 @@ func (*scoreTrim) step(j *Judge, k *Key, from, to string, n int64) {
 	}
 }
 
-// leastStamp is the year 1973 in seconds. A smaller number is no Unix time: a count, a day or 20270102.
-const leastStamp = 1e8
-
-// wrongUnits skips the key if a bound that is a time is not in the units of its highest score.
-// It also returns true while that score is unread.
-func (a *scoreTrim) wrongUnits(j *Judge, k *Key, low, high float64) bool {
-	top, ok := j.read(1, "zrange", k.Name, "-1", "-1", "withscores")
-	score, _ := strconv.ParseFloat(top.at(1).Text, 64)
-	for i, n := range []*number{a.min, a.max} {
-		bound := []float64{low, high}[i]
-		// Zero and infinity stand for "always" and "never" in any units.
-		if !ok || !n.isTime || min(bound, score) <= 0 || max(bound, score) < leastStamp || math.IsInf(score, 0) {
-			continue
-		}
-		if min(bound, score) < leastStamp || max(bound/score, score/bound) > 300 {
-			k.Skip = Skip{ForceUnits, fmt.Sprintf("the bound %s is in %s, but the scores look like %s; mend the bound, or add FORCE UNITS",
-				formatScore(bound), timeUnit(bound), timeUnit(score))}
-			return true
-		}
+// times are those of the two bounds that were made from now or date().
+func (a *scoreTrim) times(low, high float64) (times []float64) {
+	if a.min.isTime {
+		times = append(times, low)
 	}
-	return !ok
+	if a.max.isTime {
+		times = append(times, high)
+	}
+	return times
 }
 
-func timeUnit(stamp float64) string {
-	if stamp < leastStamp {
-		return "units other than Unix time"
+// checkUnits reports whether the highest score has been read and is in the bounds' units, and skips the key if it is not.
+// A huge score may be a marker among others in the right units, so it counts only if it is said to stand for them all.
+func (a *scoreTrim) checkUnits(j *Judge, k *Key, low, high float64, standsForAll bool) bool {
+	top, ok := j.read(1, "zrange", k.Name, "-1", "-1", "withscores")
+	score, _ := strconv.ParseFloat(top.at(1).Text, 64)
+	for _, time := range a.times(low, high) {
+		if otherUnits(time, score) && (standsForAll || math.Abs(score) < math.Abs(time)) {
+			k.Skip = unitsSkip("the scores look", time, score)
+			return false
+		}
 	}
-	return []string{"seconds", "milliseconds", "microseconds", "nanoseconds"}[min(3, int(math.Log10(stamp/leastStamp))/3)]
+	return ok
+}
+
+// checkRange is checkUnits for a key with mixed units: no date in other units may lie in the open end of the range.
+func (a *scoreTrim) checkRange(j *Judge, k *Key, low, high float64) bool {
+	time, from, to := high, max(low, leastDate), high*leastRatio
+	if !a.max.isTime {
+		time, from, to = low, low*mostRatio, min(high, math.MaxFloat64)
+	}
+	if time <= 0 || from > to {
+		return true
+	}
+	odd, ok := j.read(1, "zrangebyscore", k.Name, formatScore(from), formatScore(to), "withscores", "limit", "0", "1")
+	if score, err := strconv.ParseFloat(odd.at(1).Text, 64); err == nil {
+		k.Skip = unitsSkip("some scores look", time, score)
+		return false
+	}
+	return ok
 }

@@ -1,8 +1,10 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,8 +37,20 @@ func (a streamID) next() streamID {
 
 // streamTrim is XTRIM. It removes the entries that are both beyond maxLen and before minID.
 type streamTrim struct {
-	maxLen int64
-	minID  streamID
+	maxLen  int64
+	minID   streamID
+	byAge   bool     // minID is a time
+	ignored []string // consumer groups
+}
+
+func parseIgnoreGroup(p *parser, v []string) error {
+	a, ok := p.action.(*streamTrim)
+	if !ok {
+		return errors.New("goes only with XTRIM")
+	}
+	v[0] = p.fill(v[0], literal)
+	a.ignored = append(a.ignored, v[0])
+	return nil
 }
 
 func parseStreamTrim(p *parser, v []string) error {
@@ -57,21 +71,21 @@ func parseStreamTrim(p *parser, v []string) error {
 		}
 		return nil
 	}
-	p.usesNow = true
+	p.usesNow, a.byAge = true, true
 	age, err := ParseDuration(v[1])
 	a.minID = streamID{ms: uint64(max(0, p.env.Now.Add(-age).UnixMilli()))}
 	v[0], v[1] = "MINID", a.minID.String()
 	return err
 }
 
-func (*streamTrim) traits() traits { return traits{trims: "stream"} }
+func (*streamTrim) traits() traits { return traits{trims: "stream", pages: true} }
 
 func (a *streamTrim) decide(j *Judge, k *Key) {
 	n, ok := j.length()
 	if !ok || n <= a.maxLen {
 		return
 	}
-	floor, group, ok := groupFloor(j, k)
+	floor, group, ok := a.groupFloor(j, k)
 	if !ok {
 		return
 	}
@@ -101,8 +115,13 @@ func (a *streamTrim) decide(j *Judge, k *Key) {
 		if !valid || !id.before(a.minID) {
 			break
 		}
+		if a.byAge && id.ms >= leastDate && otherUnits(float64(a.minID.ms), float64(id.ms)) && j.rule.Force&ForceUnits == 0 {
+			k.Skip = unitsSkip("its ids look", float64(a.minID.ms), float64(id.ms))
+			return
+		}
 		if !id.before(floor) {
-			k.Skip = Skip{ForceGroups, "consumer group " + Brief(group) + " has not finished with some entries, so they stay; FORCE GROUPS removes them"}
+			k.Skip = Skip{ForceGroups, "consumer group " + Brief(group) + " has not finished with some entries, so they stay; " +
+				"SPARE GROUPS says that you expect it, and IGNOREGROUP name or FORCE GROUPS removes them"}
 			break
 		}
 		cut, removed = id.next(), removed+1
@@ -129,7 +148,7 @@ func (a *streamTrim) surplus(j *Judge, k *Key) (int64, bool) {
 }
 
 // groupFloor returns the least id that some group has pending or has not been given.
-func groupFloor(j *Judge, k *Key) (floor streamID, group string, ok bool) {
+func (a *streamTrim) groupFloor(j *Judge, k *Key) (floor streamID, group string, ok bool) {
 	floor = lastID
 	if j.rule.Force&ForceGroups != 0 {
 		return floor, "", true
@@ -137,6 +156,9 @@ func groupFloor(j *Judge, k *Key) (floor streamID, group string, ok bool) {
 	groups, ok := j.read(1, "xinfo", "groups", k.Name)
 	for _, g := range groups.Items {
 		name := g.field("name").Text
+		if slices.Contains(a.ignored, name) {
+			continue
+		}
 		// An id that cannot be read comes out as 0-0, which spares every entry.
 		id, _ := parseStreamID(g.field("last-delivered-id").Text)
 		id = id.next()

@@ -59,12 +59,17 @@ type Outcome struct {
 	More bool
 	// Skip says why the key, or a part of it, is left.
 	Skip Skip
-	// Note is a sentence for the job's warnings that is no cause for a partial result.
-	Note                   string
+	// Spared means that the key, or a part of it, is left as the user expects.
+	Spared bool
+	Note   Note
+	// Queue, the framework whose work the key holds, and Persistent are for a report.
+	Queue                  string
+	Persistent             bool
 	MissingTTL, ClampedTTL bool
 	// Unjudged means that the expression could not be evaluated for some element.
 	Unjudged bool
 
+	digest     string
 	next       *Progress
 	filterUsed Fact
 }
@@ -75,10 +80,17 @@ type Skip struct {
 	Why   string
 }
 
+// Note is a warning that is no cause for a partial result. It reads "Verb N keys: Why".
+type Note struct{ Verb, Why string }
+
 // Abilities are what the server can do, as far as a decision depends on it.
 type Abilities struct {
-	Conditions bool // PEXPIRE NX, XX and LT
-	Memory     bool // MEMORY USAGE
+	Conditions  bool // PEXPIRE NX, XX and LT
+	Memory      bool // MEMORY USAGE
+	Restore     bool
+	NoTouch     bool // our reads leave idle times alone
+	FieldTTLs   bool // some hash's fields may have TTLs
+	EvictsByTTL bool // when full, it evicts the keys that have a TTL
 }
 
 // NeedsGuard reports whether the edit is safe only inside WATCH and MULTI.

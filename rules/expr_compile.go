@@ -33,8 +33,9 @@ type expression struct {
 type compiler struct {
 	*parser
 	expression
-	element *elementKind
-	err     error
+	element  *elementKind
+	instants map[ast.Node]bool // the constants that were made from now
+	err      error
 }
 
 type visitor func(*ast.Node)
@@ -71,6 +72,7 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 		return 0, exprError(err, *text)
 	}
 	root, source := tree.Node, *text
+	c.instants = map[ast.Node]bool{}
 	c.cutChains(&root)
 	c.fillArgs(&root)
 	ast.Walk(&root, visitor(c.simplify))
@@ -83,11 +85,17 @@ func (c *compiler) compile(text *string) (reflect.Kind, error) {
 		return 0, c.err
 	}
 	config := conf.New(&Judge{})
-	for _, declare := range slices.Concat(factFunctions, valueFunctions) {
+	for _, declare := range slices.Concat(factFunctions, valueFunctions, unitFunctions) {
 		declare(config)
 	}
 	if err = checkTypes(root, config); err != nil {
 		return 0, exprError(err, source)
+	}
+	if c.time && c.Force&ForceUnits == 0 {
+		ast.Walk(&root, visitor(c.guardUnits))
+		if err = infer(root, config); err != nil {
+			return 0, exprError(err, source)
+		}
 	}
 	ast.Walk(&root, visitor(guardOperator))
 	c.Rule.names |= c.names
@@ -192,6 +200,7 @@ func (c *compiler) simplify(node *ast.Node) {
 		} else if n.Value == "now" {
 			c.time, c.usesNow = true, true
 			*node = numberNode(int(c.env.Now.Unix()))
+			c.instants[*node] = true
 		}
 	case *ast.UnaryNode:
 		if value, ok := numberIn(n.Node); ok && n.Operator == "-" {
@@ -220,7 +229,9 @@ func (c *compiler) simplify(node *ast.Node) {
 func (c *compiler) fold(node *ast.Node, op string, left, right exprValue) {
 	value, err := arithmetic(op, left, right)
 	if c.fail(err); err == nil {
-		*node = numberNode(value)
+		folded := numberNode(value)
+		c.instants[folded] = c.hasTime(*node)
+		*node = folded
 	}
 }
 

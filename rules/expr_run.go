@@ -11,6 +11,7 @@ type exprValue = any
 
 // run evaluates an expression. It is not known if a fact is still wanted, or was not there.
 func (j *Judge) run(e *expression) (result exprValue, known bool) {
+	j.readings = j.readings[:0]
 	result, err := j.vm.Run(e.program, j)
 	known = err == nil && !j.stopped()
 	j.unknown = false
@@ -81,9 +82,9 @@ var factFunctions = []expr.Option{
 	function("key", func(j *Judge, _ []exprValue) string { return j.key.Name }),
 	function("db", func(j *Judge, _ []exprValue) int { return j.key.DB }),
 	function("type", func(j *Judge, _ []exprValue) string { j.need(FactType); return j.key.Type }),
-	function("persistent", func(j *Judge, _ []exprValue) bool { ttl, _ := j.ttl(); return ttl == NoTTL }),
+	function("persistent", func(j *Judge, _ []exprValue) bool { ttl, _ := j.lifetime(); return ttl == NoTTL }),
 	function("ttl", func(j *Judge, _ []exprValue) float64 {
-		ttl, ok := j.ttl()
+		ttl, ok := j.lifetime()
 		j.there(ok && ttl != NoTTL)
 		return float64(ttl) / 1000
 	}),

@@ -142,7 +142,7 @@ func TestQueueKeys(t *testing.T) {
 		{"celery\x06\x163", "list", "Celery"}, {"_kombu.binding.x", "set", "Celery"}, {"bull:a:1", "hash", "BullMQ"},
 		{"app_database_queues:default:delayed", "zset", "Laravel"}, {"myqueues:1", "list", ""},
 	} {
-		if got := Queue(test[0], test[1]); got != test[2] {
+		if got := queueByName(test[0], test[1]); got != test[2] {
 			t.Errorf("%q: got %q", test, got)
 		}
 	}

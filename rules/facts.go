@@ -41,17 +41,17 @@ type Facts struct {
 	Value, Dump                              string
 	// ValueMax is how many bytes of the value to read; one more shows that it is longer. 0 reads all.
 	ValueMax int64
-	// LongValue means that the value has been seen to be longer than most.
-	LongValue bool
-	Reads     []Read
+	Reads    []Read
 }
 
 // Read is a read-only command on the key that is particular to one action or function.
 type Read struct {
 	Args   []string // the whole command
 	Weight int      // about how many elements the server will handle
-	Done   bool
-	Reply  Reply
+	// Optional means that a refusal is answered as a null. Elsewhere means that Args[1] is another key.
+	Optional, Elsewhere bool
+	Done                bool
+	Reply               Reply
 }
 
 // Reply is a server's answer to a command.
@@ -98,6 +98,14 @@ func (f *Facts) Got(fact Fact, there bool) {
 	}
 }
 
+// LongValue is how many bytes are about to be read of a value that has been seen to be longer than most, or 0.
+func (f *Facts) LongValue() int64 {
+	if f.Want&FactValue == 0 || f.ValueMax == smallValue {
+		return 0
+	}
+	return cmp.Or(f.ValueMax, bigBytes)
+}
+
 // Has reports whether the fact was fetched and was there.
 func (f *Facts) Has(fact Fact) bool { return f.have&^f.absent&fact != 0 }
 
@@ -114,6 +122,8 @@ type Key struct {
 	ReadFirst bool
 	// Saved is the backup record, in an undo.
 	Saved *Saved
+
+	noQueue bool // it has been seen to hold no framework's work
 }
 
 // Progress is how far a stepped action has come on a big key.

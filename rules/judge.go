@@ -2,15 +2,17 @@ package rules
 
 import (
 	"slices"
+	"time"
 
 	"github.com/expr-lang/expr/vm"
 )
 
 // A value is first read up to smallValue bytes, so that a page of keys stays small.
-// A longer one is read again up to bigBytes, which is also the most that BACKUP dumps.
+// A longer one is read again at greater lengths up to bigBytes, which is also the most that BACKUP dumps.
 const (
-	smallValue = 16 << 10
-	bigBytes   = 1 << 20
+	smallValue  = 16 << 10
+	valueGrowth = 8
+	bigBytes    = 1 << 20
 )
 
 // Judge decides keys, one at a time. Each goroutine needs its own.
@@ -22,12 +24,17 @@ type Judge struct {
 	Dry, Guarded bool
 	// Trial means that the keys are looked at only for their units.
 	Trial bool
+	// MayTouch means that a key which is about to change may be read, though that resets its idle time.
+	MayTouch   bool
+	BackupKeep time.Duration
 
-	vm      vm.VM
-	rule    *Rule
-	key     *Key
-	unknown bool // an expression asked for something that is not there
-	element element
+	bullQueues map[string]bool // by <prefix>:<queue>
+	readings   []reading       // of the comparisons under way
+	vm         vm.VM
+	rule       *Rule
+	key        *Key
+	unknown    bool // an expression asked for something that is not there
+	element    element
 }
 
 // Decide judges a key whose name the rule selects, from the facts read so far.
@@ -41,19 +48,13 @@ func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 	if verdict != Selected || k.Skip.Why != "" {
 		return verdict
 	}
-	framework, certain := j.queue(r, k)
-	if !certain {
-		return Waiting
-	}
-	k.ReadFirst = k.ReadFirst || framework != ""
 	r.action.decide(j, k)
 	if k.Edit.Op != OpNone && k.Want == 0 {
 		k.Edit.Rests |= k.filterUsed
-		if framework != "" {
-			k.Outcome = Outcome{Skip: queueSkip(framework)}
-		} else if r.Backup {
-			j.backup(k)
-		}
+		j.safeguard(r, k)
+	}
+	if k.Skip.Guard&r.Spare != 0 {
+		k.Skip, k.Spared = Skip{}, true
 	}
 	switch {
 	case k.Want != 0:
@@ -64,6 +65,28 @@ func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 		return j.trustIdle(k)
 	}
 	return Selected
+}
+
+// safeguard takes the last looks at a key that is about to change.
+func (j *Judge) safeguard(r *Rule, k *Key) {
+	if k.Saved == nil && r.sparesQueues(k.Name) {
+		framework, certain := j.queue()
+		switch {
+		case !certain:
+			return
+		case framework != "" && k.Edit.Blind:
+			// It is spared only if it would have changed.
+			k.ReadFirst = true
+			j.need(FactTTL)
+			return
+		case framework != "":
+			k.Outcome = Outcome{Skip: queueSkip(framework)}
+			return
+		}
+	}
+	if r.Backup {
+		j.backup(k)
+	}
 }
 
 func (j *Judge) filter(r *Rule, k *Key) Verdict {
@@ -151,25 +174,27 @@ func (j *Judge) value() (string, bool) {
 	if k.ValueMax == bigBytes && j.tooBig("its value is over 1 MB") {
 		return "", false
 	}
-	if k.ValueMax == smallValue {
-		k.ValueMax = bigBytes
-	} else {
+	if k.ValueMax *= valueGrowth; k.ValueMax > bigBytes {
 		k.ValueMax = 0
 	}
-	k.have, k.Want, k.Value, k.LongValue = k.have&^FactValue, k.Want|FactValue, "", true
+	k.have, k.Want, k.Value = k.have&^FactValue, k.Want|FactValue, ""
 	return "", false
 }
 
-// read asks for the reply to a command. Several may be asked for before any is looked at.
+// read asks for the reply to a command on the key. Several may be asked for before any is looked at.
 func (j *Judge) read(weight int64, args ...string) (Reply, bool) {
+	return j.ask(Read{Args: args, Weight: int(weight)})
+}
+
+func (j *Judge) ask(read Read) (Reply, bool) {
 	k := j.key
 	k.used |= FactRead
-	at := slices.IndexFunc(k.Reads, func(r Read) bool { return slices.Equal(r.Args, args) })
+	at := slices.IndexFunc(k.Reads, func(r Read) bool { return slices.Equal(r.Args, read.Args) })
 	if at >= 0 && k.Reads[at].Done {
 		return k.Reads[at].Reply, true
 	}
 	if at < 0 {
-		k.Reads = append(k.Reads, Read{Args: slices.Clone(args), Weight: int(weight)})
+		k.Reads = append(k.Reads, Read{Args: slices.Clone(read.Args), Weight: read.Weight, Optional: read.Optional, Elsewhere: read.Elsewhere})
 	}
 	k.Want |= FactRead
 	return Reply{}, false

@@ -125,6 +125,7 @@ var Keywords = []Keyword{
 			a.exact = true
 			return nil
 		}},
+	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM does not wait for this consumer group", parseIgnoreGroup},
 
 	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more",
 		func(p *parser, v []string) error { return count(&p.Top, v[0], 1, 1000) }},
@@ -138,12 +139,10 @@ var Keywords = []Keyword{
 		func(p *parser, v []string) error { return count(&p.Sample, v[0], 0, MaxSample) }},
 	{"BACKUP", nil, Option, Clean | Enforce, false, "record deletions and TTL changes first, so that CLEAN.UNDO can put them back",
 		func(p *parser, _ []string) error { p.Backup = true; return nil }},
-	{"FORCE", []string{strings.Join(ForceWords, "|")}, Option, sweeps, true, "lift one safeguard",
-		func(p *parser, v []string) error {
-			force, err := ParseForce(v[0])
-			p.Force, v[0] = p.Force|force, strings.ToUpper(v[0])
-			return err
-		}},
+	{"FORCE", []string{"safeguard"}, Option, sweeps | Undo, true,
+		"lift one safeguard: of a sweep, " + strings.Join(ForceWords, ", ") + "; of an undo, " + strings.Join(undoWords, ", "), parseForce},
+	{"SPARE", []string{strings.Join(spareWords, "|")}, Option, Clean | Enforce, true,
+		"leave queue keys, or entries that consumer groups need, and count them as protected and not as skipped", parseSpare},
 
 	{"RULE", []string{"name-or-glob"}, Delivery, Clean, true, "run named rules in place of a selection and an action",
 		func(p *parser, v []string) error { return p.glob(&p.request.names, &v[0]) }},

@@ -51,7 +51,7 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	rule := &Rule{Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force}}
+	rule := &Rule{Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force, Spare: env.Spare}}
 	p := &parser{Rule: rule, form: form, env: env, filled: map[string]bool{}}
 	p.request = &Request{Form: form, rule: rule, args: map[string]string{}}
 	switch form {
@@ -61,6 +61,11 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 		p.action = report{}
 	case Undo:
 		p.action = undo{}
+	}
+	for _, c := range clauses {
+		if Keywords[c.row].Name == "FORCE" {
+			_ = parseForce(p, slices.Clone(c.values)) // expressions are compiled by it; its error comes in its turn
+		}
 	}
 	for _, c := range clauses {
 		k := Keywords[c.row]
@@ -167,7 +172,7 @@ func (p *parser) finish() error {
 	if !t.harmless && p.Force&ForceAll == 0 && p.regex == nil && p.where == nil && slices.ContainsFunc(p.match, (*Glob).everything) {
 		return errors.New("this selects every key; narrow the pattern, or add FORCE ALL if you mean it")
 	}
-	return p.checkBackup()
+	return cmp.Or(p.checkSpare(), p.checkBackup())
 }
 
 func (r *Rule) checkBackup() error {

@@ -47,6 +47,7 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 	if p.Named {
 		var err error
 		env.Force |= q.Force
+		env.Spare |= q.Spare
 		if p.Rules, err = q.choose(site.Named, env); err != nil {
 			return nil, err
 		}

@@ -38,6 +38,7 @@ type Options struct {
 	Top         int
 	Backup      bool
 	Force       Force
+	Spare       Force // safeguards whose keys the user expects
 }
 
 // Env is what a rule takes from outside its own words.
@@ -46,6 +47,7 @@ type Env struct {
 	Location *time.Location    // for date(); nil is UTC
 	Args     map[string]string // values for <name>
 	Force    Force             // safeguards that the caller lifts
+	Spare    Force             // and those whose keys it expects
 }
 
 // action turns facts about one selected key into its next edit. It asks the judge for
@@ -61,6 +63,7 @@ type traits struct {
 	once     bool   // applying it twice is not the same as applying it once
 	harmless bool   // it may run on every key without FORCE ALL
 	reads    bool   // it never writes
+	pages    bool   // it reads pages of elements
 }
 
 // Words is the rule as understood: selection, action and options, in that order.
@@ -86,6 +89,17 @@ func (r *Rule) Uses(facts Fact) bool { return r.names&facts != 0 }
 
 // Touches reports whether reading for this rule resets a key's idle time.
 func (r *Rule) Touches() bool { return r.Uses(Touching) || r.Trims() }
+
+// ReadsContent reports whether the rule reads data whose size nothing tells beforehand.
+func (r *Rule) ReadsContent() bool { return r.Uses(FactRead|FactValue) || r.action.traits().pages }
+
+// GivesTTL reports whether the action may set a TTL.
+func (r *Rule) GivesTTL() bool { return longestGiven(r.action) > 0 || r.enforcesMax() }
+
+func (r *Rule) enforcesMax() bool {
+	_, most, _ := r.Enforcement()
+	return most > 0
+}
 
 // Trims reports whether the action works on a collection's elements.
 func (r *Rule) Trims() bool { return r.action.traits().trims != "" }
