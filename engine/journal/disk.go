@@ -38,9 +38,11 @@ func hold(path string, flag int) (*heldFile, error) {
 	return &heldFile{f}, nil
 }
 
+func withExt(path, ext string) string { return strings.TrimSuffix(path, filepath.Ext(path)) + ext }
+
 // rename durably gives a file another extension, and returns where the file is now.
 func rename(path, ext string) (string, error) {
-	to := strings.TrimSuffix(path, filepath.Ext(path)) + ext
+	to := withExt(path, ext)
 	if err := os.Rename(path, to); err != nil {
 		return path, err
 	}

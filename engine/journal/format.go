@@ -10,7 +10,7 @@ import (
 )
 
 // Version is the format that this release writes, and the newest that it reads.
-const Version = 1
+const Version = 2
 
 // Header says which job made a backup, and on which server.
 type Header struct {
@@ -24,9 +24,14 @@ type Record struct {
 	DB            int
 	Key           string
 	Deleted       bool
-	Follows       bool   // it takes the place of the job's earlier records of the key
-	Dump          string // the DUMP payload if Deleted; otherwise an optional opaque digest
 	Before, After int64  // deadlines in Unix milliseconds, -1 for none
+	Dump          string // the DUMP payload: always if Deleted
+	Size          int64  // the memory that the value took, or 0
+	Digest        string // opaque, and optional
+
+	// A Reader sets these. Number counts the file's records from 0. Doubtful means that its batch has no outcome.
+	Number   int64
+	Doubtful bool
 }
 
 const (
@@ -40,7 +45,6 @@ const (
 	kindAborted = 'X'
 
 	flagDeleted = 1
-	flagFollows = 2
 )
 
 var (
@@ -109,13 +113,10 @@ func appendRecords(b []byte, records []Record) []byte {
 		if r.Deleted {
 			flags |= flagDeleted
 		}
-		if r.Follows {
-			flags |= flagFollows
-		}
-		for _, n := range [...]int64{int64(r.DB), flags, r.Before, r.After} {
+		for _, n := range [...]int64{int64(r.DB), flags, r.Before, r.After, r.Size} {
 			b = binary.AppendVarint(b, n)
 		}
-		b = appendText(appendText(b, r.Key), r.Dump)
+		b = appendText(appendText(appendText(b, r.Key), r.Dump), r.Digest)
 	}
 	return b
 }
@@ -157,18 +158,46 @@ func decodeHeader(payload []byte) (Header, bool) {
 	return h, !d.bad
 }
 
-// decodeRecords reports whether payload is exactly count records, and fills
-// into with them unless it is nil.
-func decodeRecords(payload []byte, count uint32, into []Record) bool {
+// rawRecord is a record whose texts still lie in their frame.
+type rawRecord struct {
+	db, flags, before, after, size int64
+	key, dump, digest              []byte
+}
+
+func (d *decoder) record(version uint32) rawRecord {
+	r := rawRecord{db: d.number(), flags: d.number(), before: d.number(), after: d.number()}
+	if version > 1 {
+		r.size, r.key, r.dump, r.digest = d.number(), d.text(), d.text(), d.text()
+		return r
+	}
+	r.key, r.dump = d.text(), d.text()
+	if r.flags&flagDeleted == 0 {
+		r.dump, r.digest = nil, r.dump
+	}
+	return r
+}
+
+// holdsRecords reports whether payload is exactly count records.
+func holdsRecords(payload []byte, count, version uint32) bool {
 	d := decoder{rest: payload}
 	for i := uint32(0); i < count && !d.bad; i++ {
-		db, flags := d.number(), d.number()
-		r := Record{DB: int(db), Deleted: flags&flagDeleted != 0, Follows: flags&flagFollows != 0, Before: d.number(), After: d.number()}
-		key, dump := d.text(), d.text()
-		if into != nil {
-			r.Key, r.Dump = string(key), string(dump)
-			into[i] = r
-		}
+		d.record(version)
 	}
 	return !d.bad && len(d.rest) == 0
+}
+
+func decodeRecords(f frame, version uint32, withDumps bool) []Record {
+	d := decoder{rest: f.payload}
+	records := make([]Record, f.batch.count)
+	for i := range records {
+		r := d.record(version)
+		records[i] = Record{
+			DB: int(r.db), Key: string(r.key), Deleted: r.flags&flagDeleted != 0,
+			Before: r.before, After: r.after, Size: r.size, Digest: string(r.digest),
+		}
+		if withDumps {
+			records[i].Dump = string(r.dump)
+		}
+	}
+	return records
 }

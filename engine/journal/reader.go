@@ -10,15 +10,38 @@ import (
 // Reader holds one backup, against other undos and Prune, until it is closed.
 type Reader struct {
 	Header   Header
-	Undone   bool
+	Version  int
+	Undone   bool  // every record has been restored
 	Total    int64 // records to restore
 	Doubtful int64 // those of them whose batch has no outcome
 	Damage   Damage
 
-	file   *heldFile
-	src    io.ReaderAt
-	size   int64
-	states []state // by batch number
+	file    *heldFile
+	src     io.ReaderAt
+	size    int64
+	states  []state // by batch number
+	marker  marker
+	records int64 // in all whole intents, whatever their outcome
+	parts   []part
+}
+
+// part is a stretch of the file that can be read by itself.
+type part struct {
+	from, to       int64 // offsets
+	first, records int64 // the number of its first record, and how many it has
+}
+
+const partBytes = 256 << 10
+
+// note counts an intent that ends at an offset.
+func (r *Reader) note(f frame, end int64) {
+	if n := len(r.parts); n == 0 || r.parts[n-1].to-r.parts[n-1].from > partBytes {
+		r.parts = append(r.parts, part{from: end - headSize - int64(len(f.payload)), first: r.records})
+	}
+	last := &r.parts[len(r.parts)-1]
+	last.to = end
+	last.records += int64(f.batch.count)
+	r.records += int64(f.batch.count)
 }
 
 type state byte
@@ -36,11 +59,14 @@ func survey(src io.ReaderAt, size int64) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{Header: header, src: src, size: size}
+	r := &Reader{Header: header, Version: int(s.version), src: src, size: size, marker: s.marker}
 	for f, ok := s.next(); ok; f, ok = s.next() {
 		id, n := f.batch.id, int64(f.batch.count)
 		for id >= uint64(len(r.states)) {
 			r.states = append(r.states, unseen)
+		}
+		if f.kind == kindIntent {
+			r.note(f, s.pos)
 		}
 		switch was := r.states[id]; {
 		case f.kind == kindIntent && was == unseen:
@@ -66,43 +92,49 @@ func survey(src io.ReaderAt, size int64) (*Reader, error) {
 // Batches streams the applied and the doubtful batches in the order written.
 // The caller may keep them. An error ends the sequence.
 func (r *Reader) Batches() iter.Seq2[[]Record, error] {
-	return func(yield func([]Record, error) bool) {
-		if err := r.stream(yield); err != nil {
-			yield(nil, fmt.Errorf("read the backup of job %q: %w", r.Header.Job, err))
-		}
+	whole := part{records: r.records}
+	if len(r.parts) > 0 {
+		whole.from, whole.to = r.parts[0].from, r.parts[len(r.parts)-1].to
 	}
+	return r.batchesOf(whole, true)
 }
 
-func (r *Reader) stream(yield func([]Record, error) bool) error {
-	s, _, err := newScanner(r.src, r.size)
-	if err != nil {
-		return err
-	}
-	left := r.Total
-	for f, ok := s.next(); ok; f, ok = s.next() {
-		if f.kind != kindIntent || !r.restores(f.batch.id) {
-			continue
+func (r *Reader) batchesOf(p part, withDumps bool) iter.Seq2[[]Record, error] {
+	return func(yield func([]Record, error) bool) {
+		s := &scanner{src: r.src, pos: p.from, end: p.to, size: r.size, marker: r.marker, version: uint32(r.Version)}
+		number := p.first
+		for f, ok := s.next(); ok; f, ok = s.next() {
+			if f.kind != kindIntent {
+				continue
+			}
+			first := number
+			if number += int64(f.batch.count); number > p.first+p.records || !r.restores(f.batch.id) {
+				continue
+			}
+			records := decodeRecords(f, s.version, withDumps)
+			for i := range records {
+				records[i].Number, records[i].Doubtful = first+int64(i), r.states[f.batch.id] == inDoubt
+			}
+			if !yield(records, nil) {
+				return
+			}
 		}
-		records := make([]Record, f.batch.count)
-		decodeRecords(f.payload, f.batch.count, records)
-		left -= int64(len(records))
-		if !yield(records, nil) {
-			return nil
+		if s.err == nil && number != p.first+p.records {
+			s.err = errors.New("the file changed while it was open; undo again")
+		}
+		if s.err != nil {
+			yield(nil, fmt.Errorf("read the backup of job %q: %w", r.Header.Job, s.err))
 		}
 	}
-	if s.err == nil && left != 0 {
-		return errors.New("the file changed while it was open; undo again")
-	}
-	return s.err
 }
 
 func (r *Reader) restores(id uint64) bool {
 	return id < uint64(len(r.states)) && (r.states[id] == inDoubt || r.states[id] == wasApplied)
 }
 
-// MarkUndone records that the backup has been put back. It renames the file,
+// markUndone records that the backup has been put back. It renames the file,
 // which leaves its bytes and its age as they are.
-func (r *Reader) MarkUndone() error {
+func (r *Reader) markUndone() error {
 	if r.Undone {
 		return nil
 	}

@@ -23,7 +23,7 @@ var goldenBatches = []batch{
 		{DB: 15, Key: "session:\x00\xff", Deleted: true, Dump: "x", Before: 1798859045000, After: -1},
 	}},
 	{kindAborted, deleted("session:aborted")},
-	{kindApplied, []Record{{DB: 3, Key: "", Dump: "digest", Before: -1, After: math.MaxInt64}}},
+	{kindApplied, []Record{{DB: 3, Key: "", Digest: "digest", Before: -1, After: math.MaxInt64}}},
 	{0, deleted("session:doubtful")},
 }
 

@@ -15,6 +15,9 @@ type Damage struct {
 	Lost      int64 // records known to have been applied and to be unreadable; there may be more
 }
 
+// Lossy reports whether records may be missing that a job wrote in full.
+func (d Damage) Lossy() bool { return d.Stretches > 0 || d.Lost > 0 }
+
 type frame struct {
 	kind    byte
 	batch   Batch
@@ -25,12 +28,14 @@ const readAhead = 64 << 10
 
 // scanner yields the whole frames of a file and steps over everything else.
 type scanner struct {
-	src       io.ReaderAt
-	size, pos int64
-	marker    marker
-	last      uint64 // the newest intent so far
-	damage    Damage
-	err       error
+	src      io.ReaderAt
+	size     int64 // of the file
+	pos, end int64 // of what is left to read
+	marker   marker
+	version  uint32
+	last     uint64 // the newest intent so far
+	damage   Damage
+	err      error
 
 	window []byte // the file's bytes from offset base
 	base   int64
@@ -38,19 +43,18 @@ type scanner struct {
 
 // newScanner reads a file as far as its header.
 func newScanner(src io.ReaderAt, size int64) (*scanner, Header, error) {
-	s := &scanner{src: src, size: size}
-	var version uint32
+	s := &scanner{src: src, size: size, end: size}
 	for ; s.pos < 2*preambleSize; s.pos += preambleSize {
 		if p := s.peek(preambleSize); p != nil && string(p[:8]) == magic && sealed(p) {
-			version, s.marker = max(version, le.Uint32(p[8:])), marker(p[12:])
+			s.version, s.marker = max(s.version, le.Uint32(p[8:])), marker(p[12:])
 		} else {
 			s.damage.Stretches = 1
 		}
 	}
-	if version > Version {
-		return nil, Header{}, fmt.Errorf("%w: it has format version %d and this one reads up to %d; upgrade redsweep", ErrNewer, version, Version)
+	if s.version > Version {
+		return nil, Header{}, fmt.Errorf("%w: it has format version %d and this one reads up to %d; upgrade redsweep", ErrNewer, s.version, Version)
 	}
-	if version > 0 {
+	if s.version > 0 {
 		if f, ok := s.next(); ok && f.kind == kindHeader {
 			if h, ok := decodeHeader(f.payload); ok {
 				return s, h, nil
@@ -65,11 +69,11 @@ func newScanner(src io.ReaderAt, size int64) (*scanner, Header, error) {
 
 // peek returns the n bytes at pos, or nil if they cannot be had.
 func (s *scanner) peek(n int64) []byte {
-	if s.err != nil || n > s.size-s.pos {
+	if s.err != nil || n > s.end-s.pos {
 		return nil
 	}
 	if s.pos+n > s.base+int64(len(s.window)) {
-		want := int(min(max(n, readAhead), s.size-s.pos))
+		want := int(min(max(n, readAhead), s.end-s.pos))
 		s.window, s.base = slices.Grow(s.window[:0], want)[:want], s.pos
 		if got, err := s.src.ReadAt(s.window, s.pos); got < want {
 			s.err = err
@@ -98,7 +102,7 @@ func (s *scanner) next() (frame, bool) {
 		}
 		s.pos += 1 + int64(skip)
 	}
-	s.damage.TornTail = start < s.size
+	s.damage.TornTail = start < s.end
 	return frame{}, false
 }
 
@@ -122,7 +126,7 @@ func (s *scanner) frame() (frame, bool) {
 	if f.kind != kindIntent {
 		return f, f.kind == kindHeader || f.kind == kindApplied || f.kind == kindAborted
 	}
-	if f.batch.id <= s.last || !decodeRecords(f.payload, f.batch.count, nil) {
+	if f.batch.id <= s.last || !holdsRecords(f.payload, f.batch.count, s.version) {
 		return frame{}, false
 	}
 	s.last = f.batch.id

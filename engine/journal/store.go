@@ -26,10 +26,11 @@ const (
 	extNew    = ".new" // until its header is on disk
 	extBackup = ".backup"
 	extUndone = ".undone"
+	extMarks  = ".restored" // beside a backup that is partly undone
 )
 
 // ownName is a hash of the job's id, which run of that id it is, and the file's marker.
-var ownName = regexp.MustCompile(`^[0-9a-f]{32}-([0-9]{10})-[0-9a-f]{16}\.(new|backup|undone)$`)
+var ownName = regexp.MustCompile(`^[0-9a-f]{32}-([0-9]{10})-[0-9a-f]{16}\.(new|backup|undone|restored)$`)
 
 func jobPrefix(job string) string {
 	sum := sha256.Sum256([]byte(job))
@@ -183,7 +184,7 @@ func (e *Entry) read() error {
 
 // Prune removes the backups last written more than keep ago, except those in use.
 func (s *Store) Prune(keep time.Duration) error {
-	paths, errs := s.files("", extNew, extBackup, extUndone)
+	paths, errs := s.files("", extNew, extBackup, extUndone, extMarks)
 	for _, path := range paths {
 		if err := prune(path, keep); !errors.Is(err, ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
 			errs = errors.Join(errs, err)
@@ -198,6 +199,9 @@ func prune(path string, keep time.Duration) error {
 	}
 	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) < keep {
 		return err
+	}
+	if _, err := os.Stat(withExt(path, extBackup)); err == nil && filepath.Ext(path) == extMarks {
+		return nil // they stay for as long as their backup does
 	}
 	f, err := hold(path, os.O_RDWR)
 	if err != nil {

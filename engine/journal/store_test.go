@@ -76,7 +76,10 @@ func readAll(t testing.TB, r *Reader) []Record {
 	var all []Record
 	for records, err := range r.Batches() {
 		check(t, err)
-		all = append(all, records...)
+		for _, record := range records {
+			record.Number, record.Doubtful = 0, false
+			all = append(all, record)
+		}
 	}
 	equal(t, "Total", r.Total, int64(len(all)))
 	return all
@@ -135,8 +138,8 @@ func TestAReusedIDMeansItsNewestRun(t *testing.T) {
 		r := mustOpen(t, s, name)
 		equal(t, "records", readAll(t, r), deleted(key))
 		equal(t, "Undone", r.Undone, undone)
-		check(t, r.MarkUndone())
-		check(t, r.MarkUndone())
+		check(t, r.markUndone())
+		check(t, r.markUndone())
 		check(t, r.Close())
 	}
 	backUp(t, s, "nightly", "mon")
@@ -162,7 +165,7 @@ func TestAHeldFileIsNeitherOpenedNorPruned(t *testing.T) {
 	check(t, w.Close())
 	r := mustOpen(t, s, "j")
 	held()
-	check(t, r.MarkUndone())
+	check(t, r.markUndone())
 	held()
 	check(t, r.Close())
 	check(t, s.Prune(0))
@@ -193,7 +196,7 @@ func TestListShowsEveryBackupNewestFirst(t *testing.T) {
 	ruined := backUp(t, s, "ruined", "k")
 	check(t, os.Truncate(ruined, 30))
 	backUp(t, s, "undone", "k")
-	check(t, mustOpen(t, s, "undone").MarkUndone())
+	check(t, mustOpen(t, s, "undone").markUndone())
 	create(t, s, "running")
 
 	entries, err := s.List()

@@ -85,7 +85,7 @@ func TestUndoNeverOverwritesOrRevives(t *testing.T) {
 	ttlWithin(t, c, "k:a", 5000*time.Second, 4999*time.Second)
 
 	do(t, c, "DEL k:a")
-	warns(t, r.run("CLEAN.UNDO"), "undone already")
+	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Skipped: 1})
 	left(t, c, "k:b")
 
 	for _, line := range []string{"CLEAN.RUN MATCH k:b PERSIST BACKUP", "CLEAN.RUN MATCH k:b EXPIRE 1h BACKUP"} {

@@ -35,6 +35,7 @@ func editWeight(it *item) int64 {
 // Under WATCH they are made only if no watched key has been written since it was read.
 func (w *worker) commit() {
 	w.send()
+	w.openTransaction()
 	p := &w.pending
 	for _, it := range w.writes {
 		switch {
@@ -50,38 +51,43 @@ func (w *worker) commit() {
 	if len(w.Rules) > 1 {
 		slices.SortStableFunc(p.items, func(a, b *item) int { return cmp.Compare(a.at, b.at) })
 	}
-	p.guarded, p.watched, w.watching = w.watching, len(w.batch), false
+	watching := w.watching
+	p.guarded, p.watched, w.watching, w.inMulti = w.inMulti, len(w.batch), false, false
 	var err error
 	if p.record, err = w.record(p.items); err != nil {
 		w.fault = w.fatal(fmt.Errorf("the backup could not be written, so the job stopped before the write: %w", err))
 		p.items = nil
 	}
-	switch {
-	case !p.guarded:
-		w.encode()
-	case len(p.items) == 0:
-		w.wire.Put("unwatch")
-	default:
-		w.wire.Put("multi")
-		w.encode()
+	w.encode()
+	if p.guarded {
 		w.wire.Put("exec")
+	} else if watching {
+		w.wire.Put("unwatch")
+	}
+}
+
+// openTransaction sees MULTI accepted before any guarded write is sent. Behind a refused one, they would run unguarded.
+func (w *worker) openTransaction() {
+	if !w.watching || w.inMulti || len(w.writes) == 0 || w.fault != nil {
+		return
+	}
+	w.wire.Put("multi")
+	err := w.send()[0].Err
+	if w.inMulti = err == nil; !w.inMulti {
+		w.refuseAll(w.writes, fmt.Errorf("this needs MULTI and EXEC, to guard its writes: %w", err), false)
+		w.writes = w.writes[:0]
 	}
 }
 
 // send makes a round trip, and settles any writes that led it.
 func (w *worker) send() []upstream.Value {
 	replies, p := w.exchange(), &w.pending
-	switch {
-	case !p.guarded || len(p.items) == 0:
+	if p.guarded {
+		w.settleTransaction(replies[:len(p.commands)], &replies[len(p.commands)])
+	} else {
 		w.settleCommands(replies)
-	case upstream.Code(replies[0].Err) != "":
-		// The ACL changed after MULTI was tried, and the writes ran by themselves. Their record is left in doubt, so undo takes it.
-		w.fault = w.fatal(fmt.Errorf("%s began to refuse MULTI, so the last writes were made without their guard: %w", w.node.Addr, replies[0].Err))
-		w.settleCommands(replies[1:])
-	default:
-		w.settleTransaction(replies[1:1+len(p.commands)], &replies[1+len(p.commands)])
 	}
-	p.items, p.commands = p.items[:0], p.commands[:0]
+	p.items, p.commands, p.guarded = p.items[:0], p.commands[:0], false
 	return replies
 }
 
@@ -106,12 +112,11 @@ func (w *worker) record(writes []*item) (journal.Batch, error) {
 		if w.rule(it).Backup {
 			saved := it.Save()
 			// Every record of a key has its first deadline, so undo needs only the last.
-			follows := it.job.changed && it.original != 0
-			if !follows {
+			if it.original == 0 || !it.job.changed {
 				it.original = saved.Before
 			}
 			records = append(records, journal.Record{
-				DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Follows: follows, Dump: saved.Dump, Before: it.original, After: saved.After,
+				DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Before: it.original, After: saved.After, Dump: saved.Dump, Size: saved.Size, Digest: saved.Digest,
 			})
 		}
 	}

@@ -20,16 +20,11 @@ func TestMultiIsDeniedInMidSweep(t *testing.T) {
 		})
 	}
 	do(t, c, "RPUSH a 1 2 3 4", "RPUSH b 1 2 3 4")
-	denyAtWatch()
-	status, err := r.try("CLEAN.RUN MATCH [ab] WHERE persistent LTRIM 1 -1")
-	equal(t, "elements left", length(c, "list", "a")+length(c, "list", "b"), 6)
-	equal(t, "counted", status.Changed, 2)
-	equal(t, "it fails", err != nil, true)
-
-	denyAtWatch()
-	status = r.fails("CLEAN.RUN MATCH [ab] DEL BACKUP", "MULTI")
-	equal(t, "counted", status.Changed, 2)
-	equal(t, "undone", r.run("CLEAN.UNDO").Changed, 2)
+	for _, line := range []string{"CLEAN.RUN MATCH [ab] WHERE persistent LTRIM 1 -1", "CLEAN.RUN MATCH [ab] DEL BACKUP"} {
+		denyAtWatch()
+		equal(t, "changed", r.fails(line, "MULTI").Changed, 0)
+		equal(t, "elements left", length(c, "list", "a")+length(c, "list", "b"), 8)
+	}
 }
 
 func TestAConnectionLeftInMultiIsNotUsedAgain(t *testing.T) {

@@ -201,8 +201,9 @@ func TestConnectionsThatEndInAPauseLeaveNoWriteInDoubt(t *testing.T) {
 	do(t, c, "CLIENT KILL TYPE normal")
 	s.Retune(1e9, 0)
 	s.Release("paused")
-	equal(t, "error", <-ended, nil)
-	equal(t, "changed", s.Status().Changed, 2000)
+	// Without INFO, that cannot be told from a restart.
+	equal(t, "it says so", strings.Contains(fmt.Sprint(<-ended), "may have been restarted"), true)
+	equal(t, "keys in doubt", s.Status().Errors, 0)
 }
 
 func TestASweepWaitsForAReplicaThatIsFarBehind(t *testing.T) {

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -33,58 +32,53 @@ func fetchWeight(it *item) (weight int64) {
 			}
 		}
 	}
-	if it.Want&rules.FactValue != 0 && it.LongValue {
-		weight += stepWeight / 16
-	}
 	if it.Want&rules.FactDump != 0 {
 		weight += it.Size/bytesPerWeight + it.Length
 	}
 	return weight
 }
 
-// fetch reads what the keys want in one round trip, after a WATCH if the step is guarded.
-// It returns the keys that can be judged again, in the same slice.
-func (w *worker) fetch(items []*item) []*item {
+// fetchBytes is how long the replies are known to be.
+func fetchBytes(it *item) int64 {
+	if it.Want&rules.FactDump != 0 {
+		return max(it.Size, it.Length)
+	}
+	return it.LongValue()
+}
+
+// fetch reads what the keys want in one round trip, after a WATCH if the step is guarded, and before
+// a MULTI if it is expected to be the step's last. It returns the keys that can be judged again, in the same slice.
+func (w *worker) fetch(items []*item, last bool) []*item {
 	if len(items) == 0 {
 		return nil
 	}
-	multi, watch, clock := -1, -1, -1
+	watch, clock := -1, -1
 	if w.judge.Guarded && !w.watching {
-		if !w.canGuard {
-			// If MULTI were refused, the writes sent after it would run unguarded.
-			multi = w.wire.Owed()
-			w.wire.Put("multi")
-			w.wire.Put("exec")
-		}
 		watch = w.wire.Owed()
 		w.putKeys("watch", items)
 	}
-	w.fetches = w.fetches[:0]
+	w.fetches, w.remote = w.fetches[:0], w.remote[:0]
 	for _, it := range items {
 		for want := it.Want; want != 0; want &= want - 1 {
 			w.ask(it, 1<<bits.TrailingZeros16(uint16(want)), &clock)
 		}
 	}
+	if last {
+		w.wire.Put("multi")
+	}
 	replies := w.send()
 
+	// A refused MULTI is tried again before the writes, if there are any.
+	w.inMulti = last && replies[len(replies)-1].Err == nil
 	if watch >= 0 {
-		needs, err := "WATCH", replies[watch].Err
-		if w.watching = err == nil; multi >= 0 {
-			if refused := cmp.Or(replies[multi].Err, replies[multi+1].Err); refused != nil {
-				needs, err = "MULTI and EXEC", refused
-			}
-		}
-		if err != nil {
-			w.refuseAll(items, fmt.Errorf("this needs %s, to guard its writes: %w", needs, err), false)
+		if err := replies[watch].Err; err != nil {
+			w.refuseAll(items, fmt.Errorf("this needs WATCH, to guard its writes: %w", err), false)
 			return nil
 		}
-		w.canGuard = true
+		w.watching = true
 	}
-	for i := range w.fetches {
-		if f := &w.fetches[i]; f.item.failure == nil {
-			f.item.failure = w.store(f, replies)
-		}
-	}
+	w.storeAll(w.fetches, replies)
+	w.fetchRemote()
 	ready := items[:0]
 	for _, it := range items {
 		if err := it.failure; err != nil {
@@ -96,6 +90,55 @@ func (w *worker) fetch(items []*item) []*item {
 	}
 	return ready
 }
+
+func (w *worker) storeAll(fetches []fetch, replies []upstream.Value) {
+	for i := range fetches {
+		if f := &fetches[i]; f.item.failure == nil {
+			f.item.failure = w.store(f, replies)
+		}
+	}
+}
+
+// fetchRemote reads the neighbours that other primaries of a cluster hold.
+func (w *worker) fetchRemote() {
+	if len(w.remote) == 0 {
+		return
+	}
+	byOwner := map[*upstream.Node][]fetch{}
+	for _, f := range w.remote {
+		owner := w.topology.Owner(f.read.Args[1])
+		f.at = len(byOwner[owner])
+		byOwner[owner] = append(byOwner[owner], f)
+	}
+	for owner, fetches := range byOwner {
+		replies := make([]upstream.Value, len(fetches))
+		if owner != nil {
+			w.askRemote(owner, fetches, replies)
+		}
+		w.storeAll(fetches, replies)
+	}
+}
+
+func (w *worker) askRemote(owner *upstream.Node, fetches []fetch, replies []upstream.Value) {
+	conn, err := owner.Lease(w.lasting, w.db)
+	if err == nil {
+		defer conn.Release()
+		for _, f := range fetches {
+			conn.Put(f.read.Args...)
+		}
+		conn.Exchange(replies)
+		w.target.pacer(owner).sent.Add(int64(len(fetches)))
+		err = replies[len(replies)-1].Err
+	}
+	if upstream.Broken(err) {
+		// That node may have been replaced. Its keys wait for the next round, as if they had moved.
+		for i := range replies {
+			replies[i] = upstream.Value{Err: errNeighbourLost}
+		}
+	}
+}
+
+var errNeighbourLost = errors.New("the primary that holds a neighbouring key does not answer")
 
 // putKeys queues one command that names all the keys.
 func (w *worker) putKeys(command string, items []*item) {
@@ -119,7 +162,7 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		conn.Put("object", "refcount", it.Name)
 	case rules.FactSize:
 		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
-		if w.plan.Backup && !w.rule(it).Uses(rules.FactSize) {
+		if w.features.Has(upstream.Samples) && !w.rule(it).Uses(rules.FactSize) {
 			conn.Put("memory", "usage", it.Name, "samples", "4000")
 		} else {
 			conn.Put("memory", "usage", it.Name)
@@ -128,11 +171,11 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		conn.Put("dump", it.Name)
 	case rules.FactDeadline:
 		// Without PEXPIRETIME the deadline is a sum, so each key needs the clock right beside it.
-		if *clock < 0 || !w.can.Deadlines {
+		if *clock < 0 || !w.features.Has(upstream.Deadlines) {
 			*clock = conn.Owed()
 			conn.Put("time")
 		}
-		if f.clock = *clock; w.can.Deadlines {
+		if f.clock = *clock; w.features.Has(upstream.Deadlines) {
 			conn.Put("pexpiretime", it.Name)
 		} else {
 			conn.Put("pttl", it.Name)
@@ -152,7 +195,12 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		}
 	case rules.FactRead:
 		for i := range it.Reads {
-			if f.read, f.at = &it.Reads[i], conn.Owed(); !f.read.Done {
+			f.read, f.at = &it.Reads[i], conn.Owed()
+			switch {
+			case f.read.Done:
+			case f.read.Elsewhere && w.topology.Owner(f.read.Args[1]) != w.node:
+				w.remote = append(w.remote, f)
+			default:
 				conn.Put(f.read.Args...)
 				w.fetches = append(w.fetches, f)
 			}
@@ -167,7 +215,8 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 func (w *worker) store(f *fetch, replies []upstream.Value) error {
 	it, reply := f.item, &replies[f.at]
 	if err := reply.Err; err != nil {
-		if code := upstream.Code(err); code != "WRONGTYPE" && code != "NOGROUP" && !strings.HasPrefix(err.Error(), "ERR no such key") {
+		excused := f.read != nil && f.read.Optional && (upstream.Code(err) == "NOPERM" || upstream.Absent(err))
+		if code := upstream.Code(err); !excused && code != "WRONGTYPE" && code != "NOGROUP" && !strings.HasPrefix(err.Error(), "ERR no such key") {
 			return err
 		}
 	}
@@ -208,7 +257,7 @@ func (w *worker) store(f *fetch, replies []upstream.Value) error {
 		if err != nil {
 			return err
 		}
-		if it.Clock, it.Deadline = now.UnixMilli(), reply.Int; it.Deadline >= 0 && !w.can.Deadlines {
+		if it.Clock, it.Deadline = now.UnixMilli(), reply.Int; it.Deadline >= 0 && !w.features.Has(upstream.Deadlines) {
 			it.Deadline += it.Clock
 		}
 		it.Gone = it.Gone || it.Deadline == absent

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
 )
 
 // The reasons that Config.Waited is given.
@@ -104,10 +107,12 @@ type turn struct {
 	clock *clock // nil at full speed
 	share int64
 	start time.Time
+	info  upstream.Info // at the last sample
 }
 
 // enter waits for a turn. It is never called under a WATCH.
 func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
+	var lagged time.Duration
 	for {
 		if ctx.Err() != nil {
 			return turn{}, context.Cause(ctx)
@@ -124,17 +129,20 @@ func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
 		if err := w.open(ctx); err != nil {
 			return turn{}, err
 		}
-		busy, lagging, err := sh.pacer.look(w, time.Duration(sh.rtt.Load()))
+		node, err := sh.pacer.look(w, time.Duration(sh.rtt.Load()))
 		if err != nil {
 			return turn{}, err
 		}
-		if lagging && !sh.plan.Dry {
+		if behind := sh.replicaToAwait(node.replicas); behind != "" {
+			if lagged += sampleEvery / 4; lagged > lagPatience*sh.target.Patience {
+				return turn{}, sh.fatal(fmt.Errorf("the replica %s of %s has been far behind for %s, and is not catching up", behind, sh.node.Addr, lagged.Round(time.Second)))
+			}
 			sh.say("waiting for a replica of %s that is far behind")
 			_ = sh.gate.wait(ctx, WaitReplica, sampleEvery/4)
 			continue
 		}
-		t := turn{wire: w, pacer: sh.pacer, clock: sh.clock, share: sh.gate.load.Load()}
-		if t.share == 0 && busy {
+		t := turn{wire: w, pacer: sh.pacer, clock: sh.clock, share: sh.gate.load.Load(), info: node.info}
+		if t.share == 0 && node.busy {
 			t.clock, t.share = sh.pacer.clock, busyShare
 			sh.say("using under a quarter of the time of %s, because other clients are at work there; LOAD sets the share")
 		} else {
@@ -152,6 +160,20 @@ func (sh *shard) enter(ctx context.Context, w *wire) (turn, error) {
 		w.spent, t.start = 0, time.Now()
 		return t, nil
 	}
+}
+
+// lagPatience is how many times longer than for a fault a sweep waits for a replica that is alive.
+const lagPatience = 15
+
+// replicaToAwait names the replicas that are passed over, and returns one that our writes must wait for.
+func (sh *shard) replicaToAwait(replicas replicaState) string {
+	if sh.plan.Dry {
+		return ""
+	}
+	for _, addr := range replicas.silent {
+		sh.ledger.explain(fmt.Sprintf("the replica %s of %s confirms nothing, so the sweep did not wait for it", rules.Brief(addr), sh.node.Addr))
+	}
+	return replicas.behind
 }
 
 func (sh *shard) say(format string) {

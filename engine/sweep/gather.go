@@ -32,6 +32,8 @@ type gatherer struct {
 	finished bool
 }
 
+var seed = maphash.MakeSeed()
+
 func (g *gatherer) close() { g.from.close() }
 
 func (g *gatherer) next(ctx context.Context) (p page, last bool, err error) {
@@ -47,7 +49,7 @@ func (g *gatherer) next(ctx context.Context) (p page, last bool, err error) {
 		g.gather(p.names, time.Since(start))
 	}
 	n := min(len(g.ready), 2*warmNames)
-	p.names, g.ready = g.ready[:n], g.ready[n:]
+	p.names, p.scanned, g.ready = g.ready[:n], time.Time{}, g.ready[n:]
 	if p.visited = g.visited; n < g.held {
 		p.visited = g.visited * n / g.held
 	}

@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"time"
+
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
 )
@@ -14,10 +16,16 @@ type item struct {
 
 	job claim
 	// counted says which of the job's totals have this key already.
-	counted struct{ matched, unknown, skipped, missing, clamped bool }
+	counted struct{ matched, unknown, skipped, spared, missing, clamped bool }
 	// original is the deadline before our first edit, or 0.
 	original int64
-	failure  error // of a read in this round trip
+	record   *record // in an undo
+	// scanned is when SCAN vouched for its type, and changes how many changes of server the sweep had seen when it was last worked on.
+	scanned time.Time
+	changes int64
+	// cutShortAt is one more than the position of a rule that had trimmed a part of the key when its server changed.
+	cutShortAt int
+	failure    error // of a read in this round trip
 }
 
 // visit is an item's state under one rule.
@@ -26,9 +34,18 @@ type visit struct {
 	guarded bool // its edit needs WATCH
 	crowd   int  // the most keys it may share a step with, or 0
 	tries   int
+	rounds  int // of reads, that it has been seen to need under WATCH
 	// lost means that a repeatable write went unanswered.
 	lost, lostMissing, lostClamped, lostStep bool
 	before                                   rules.Pretend
+}
+
+// bytes is about how much memory the item holds between steps.
+func (it *item) bytes() int {
+	if it.Saved != nil {
+		return len(it.Name) + len(it.Saved.Dump)
+	}
+	return len(it.Name)
 }
 
 func (it *item) place() place { return place{it.DB, it.Name} }
@@ -40,25 +57,27 @@ func (w *worker) rule(it *item) *rules.Rule { return w.Rule(it.at) }
 func (w *worker) aside(it *item) bool { return w.mixed && w.rule(it).DryRun }
 
 // admit is the name filter. It returns nil for a name that needs nothing.
-func (w *worker) admit(name string, saved *rules.Saved) *item {
+func (w *worker) admit(name string, record *record) *item {
 	at := w.Selecting(name, 0)
 	if at < 0 {
 		return nil
 	}
 	if it := w.memory.recall(place{w.db, name}); it != nil {
+		if it.changes != w.changes.Load() && !w.plan.Dry {
+			w.restart(it, at)
+		}
 		return it
 	}
 	var it *item
 	if last := len(w.free) - 1; last >= 0 {
 		it, w.free = w.free[last], w.free[:last]
-		reads := it.Reads[:0]
-		clear(it.Reads)
-		*it = item{}
-		it.Reads = reads
 	} else {
 		it = &item{}
 	}
-	it.Name, it.DB, it.Saved = name, w.db, saved
+	it.Name, it.DB, it.scanned, it.changes = name, w.db, w.page.scanned, w.changes.Load()
+	if record != nil {
+		it.record, it.Saved = record, &record.Saved
+	}
 	if w.Type != "" {
 		it.Type = w.Type
 		it.Got(rules.FactType, true)
@@ -67,6 +86,17 @@ func (w *worker) admit(name string, saved *rules.Saved) *item {
 		return nil
 	}
 	return it
+}
+
+// restart takes a key back to its first rule, because its server may have lost any of our writes.
+func (w *worker) restart(it *item, at int) {
+	if it.Progress != nil && it.Progress.Steps > 0 {
+		it.cutShortAt = it.at + 1
+	}
+	if it.at != at {
+		it.visit = visit{}
+	}
+	it.at, it.Progress, it.changes = at, nil, w.changes.Load()
 }
 
 // protects is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
@@ -83,7 +113,7 @@ func (w *worker) spare(it *item) {
 		w.tally.rules[at].Protected++
 	}
 	if it.own.changed {
-		w.count(it, rules.Selected)
+		w.count(it, rules.Rejected)
 	}
 	w.nextRule(it, true)
 }
@@ -91,12 +121,16 @@ func (w *worker) spare(it *item) {
 // moveTo puts the item under the first rule, from the selecting one at, that it has not met. If there is none the key is done.
 func (w *worker) moveTo(it *item, at int) bool {
 	for ; at >= 0; at = w.Selecting(it.Name, at+1) {
-		if it.at = at; w.Rule(at).Once && !w.memory.first(it.place(), w.index(it)) {
+		if it.at = at; w.Rule(at).Once && !w.memory.markMet(it.place(), w.index(it)) {
 			continue
 		}
 		return true
 	}
 	it.job.settle(w.quota)
+	clear(it.Reads)
+	reads := it.Reads[:0]
+	*it = item{}
+	it.Reads = reads
 	w.free = append(w.free, it)
 	return false
 }
@@ -127,8 +161,8 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 		it.MissingTTL, it.ClampedTTL = it.lostMissing, it.lostClamped
 		w.credit(it)
 	}
-	if it.lostStep && verdict != rules.Selected && !it.Gone {
-		verdict, it.Skip = rules.Selected, rules.Skip{Why: "the reply to its first step was lost and the filter no longer selects it, so it may be part-trimmed"}
+	if (it.lostStep || it.cutShortAt == it.at+1) && verdict != rules.Selected && !it.Gone {
+		verdict, it.Skip = rules.Selected, rules.Skip{Why: "a fault came between two of its steps and the filter no longer selects it, so it may be part-trimmed"}
 	}
 	own, total, counted := &w.tally.rules[it.at], &w.tally.total, &it.counted
 	add := func(yes bool, own, total *int64, counted *bool) {
@@ -140,6 +174,10 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 		}
 	}
 	selected := verdict == rules.Selected
+	if selected && it.Spared {
+		add(true, &own.Protected, &total.Protected, &counted.spared)
+		selected = false
+	}
 	add(selected || it.own.changed, &own.Matched, &total.Matched, &counted.matched)
 	add(verdict == rules.Undecided || selected && it.Unjudged, &own.Unknown, &total.Unknown, &counted.unknown)
 	if !selected {
@@ -150,11 +188,14 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 	add(it.Skip.Why != "", &own.Skipped, &total.Skipped, &counted.skipped)
 	if it.Skip.Why != "" {
 		w.ledger.remark("skipped", it.Skip.Why, it.Name, namesInWarning)
-	} else if it.Note != "" {
-		w.ledger.remark("left", it.Note, it.Name, namesInWarning)
+	} else if it.Note.Why != "" {
+		w.ledger.remark(it.Note.Verb, it.Note.Why, it.Name, namesInWarning)
+	}
+	if it.record != nil && it.Skip.Why == "" {
+		w.undo.Done(it.record.number)
 	}
 	if w.plan.Form == rules.Report {
-		key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.TTL == rules.NoTTL, Queue: rules.Queue(it.Name, it.Type)}
+		key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.Persistent, Queue: it.Queue}
 		if it.Has(rules.FactSize) {
 			key.Bytes = it.Size
 		}

@@ -15,7 +15,8 @@ const (
 	maxRemarks     = 50
 	namesInWarning = 5
 	// Whoever must check keys by hand needs more of their names.
-	namesInDoubt = 200
+	namesInDoubt   = 200
+	maxSampleBytes = 8 << 20
 )
 
 // tally is what one worker has counted since its last step.
@@ -34,14 +35,15 @@ type ledger struct {
 	limited   atomic.Bool
 	concluded atomic.Bool
 
-	mu         sync.Mutex
-	total      Counts
-	byDB       map[int][]Counts // by rule
-	sample     []string
-	shapes     *shape.Tally
-	sentences  []string
-	remarks    []*remark
-	firstError error
+	mu          sync.Mutex
+	total       Counts
+	byDB        map[int][]Counts // by rule
+	sample      []string
+	sampleBytes int
+	shapes      *shape.Tally
+	sentences   []string
+	remarks     []*remark
+	firstError  error
 }
 
 // remark is a warning about keys that share a fate.
@@ -88,19 +90,26 @@ func (l *ledger) take(p *pass, t *tally) {
 		counts[rule].Add(&t.rules[at])
 	}
 	for _, name := range t.changed {
-		if len(l.sample) < l.plan.Sample {
+		if l.wantsSample() {
 			l.sample = append(l.sample, strings.Clone(name))
+			l.sampleBytes += len(name)
 		}
 		if l.onChange != nil {
 			l.onChange(name)
 		}
 	}
-	l.wantNames.Store(len(l.sample) < l.plan.Sample || l.onChange != nil)
+	l.wantNames.Store(l.wantsSample() || l.onChange != nil)
 	for _, key := range t.shapes {
 		l.shapes.Add(key)
 	}
 	clear(t.rules)
+	clear(t.changed)
+	clear(t.shapes)
 	t.total, t.changed, t.shapes = Counts{}, t.changed[:0], t.shapes[:0]
+}
+
+func (l *ledger) wantsSample() bool {
+	return len(l.sample) < l.plan.Sample && l.sampleBytes < maxSampleBytes
 }
 
 // explain adds a warning, once.
@@ -155,7 +164,7 @@ func (l *ledger) conclude() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.concluded.Store(true)
-	if c := l.total; c.Matched == 0 && l.firstError == nil && len(l.sentences) == 0 && !l.limited.Load() {
+	if c := l.total; c.Matched+c.Protected == 0 && l.firstError == nil && len(l.sentences) == 0 && !l.limited.Load() {
 		why := "nothing matched"
 		if c.Scanned == 0 {
 			why += "; check the database, and that the pattern covers the whole name, as in *cache:*"

@@ -18,68 +18,71 @@ const (
 	// At full speed we slow other clients down ourselves, so a far lower rate is cause for a proper look.
 	suspectRate  = 100
 	suspectEvery = 2 * time.Second
-	// A replica is far behind when it has not confirmed what was written this long ago, by this many bytes.
-	// Replicas confirm once a second.
-	lagTime  = 2 * time.Second
-	lagBytes = 1 << 20
+	// A sample is also due when we have written this much, so that a replica cannot fall far behind between two.
+	sampleBytes = 2 << 20
 )
 
 // pacer watches one node for all sweeps: whether others are using it, and whether its replicas keep up.
 type pacer struct {
-	clock *clock
-	sent  atomic.Int64 // our commands since the last sample
+	clock           *clock
+	sent, sentBytes atomic.Int64 // our commands since the last sample
+	restoring       sync.Mutex   // see worker.lookForRoom
 	// quiet is held by every step. A sample locks them out, so that sent is exact.
 	quiet sync.RWMutex
 	// delay is what an empty round trip takes now: the network, and the queue of other clients' commands.
 	// Charged to our steps, it would shrink them to one key on a crowded server.
 	delay atomic.Int64
 
-	mu            sync.Mutex
-	busy, lagging bool
-	sampled       time.Time
-	interval      time.Duration
-	commands      int64
-	cleared       time.Time // when a proper look last found the server idle
-	offsets       []offset
-	pings         [5]time.Duration // the newest first
+	mu sync.Mutex
+	nodeState
+	sampled  time.Time
+	interval time.Duration
+	commands int64
+	cleared  time.Time // when a proper look last found the server idle
+	watch    replicaWatch
+	pings    [5]time.Duration // the newest first
 }
 
-type offset struct {
-	at    time.Time
-	bytes int64
+// nodeState is what the last sample showed.
+type nodeState struct {
+	busy     bool
+	replicas replicaState
+	info     upstream.Info
 }
 
-func newPacer() *pacer { return &pacer{clock: newClock(), busy: true} }
+func newPacer() *pacer { return &pacer{clock: newClock(), nodeState: nodeState{busy: true}} }
 
 // resume takes a first reading, unless another sweep has just taken one. Until the second, it assumes the worst.
 func (p *pacer) resume(info upstream.Info) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.sampled) > sampleEvery+p.interval {
-		p.busy, p.lagging, p.offsets, p.cleared = true, false, nil, time.Time{}
+		p.busy, p.watch, p.cleared = true, replicaWatch{}, time.Time{}
 		p.sampled, p.interval, p.commands = time.Now(), firstSample, info.Commands
 		p.sent.Store(0)
 		p.delay.Store(0)
 		clear(p.pings[:])
 	}
+	p.info, p.replicas = info, p.watch.observe(info, time.Now())
 }
 
 // look returns the node's state, and takes a new sample if one is due.
-func (p *pacer) look(w *wire, rtt time.Duration) (busy, lagging bool, err error) {
+func (p *pacer) look(w *wire, rtt time.Duration) (nodeState, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.commands >= 0 && time.Since(p.sampled) > p.interval {
+	due := time.Since(p.sampled) > p.interval || len(p.info.Replicas) > 0 && p.sentBytes.Load() > sampleBytes
+	if p.commands >= 0 && due {
 		p.quiet.Lock()
 		defer p.quiet.Unlock()
 		info, err := upstream.ReadInfo(w.Conn)
 		if err != nil {
 			p.sampled = time.Now() // so that the others fail on their own, and not one after another here
-			return false, false, err
+			return nodeState{}, err
 		}
 		p.sample(info, time.Now(), rtt)
 		p.ping(w)
 	}
-	return p.busy, p.lagging, nil
+	return p.nodeState, nil
 }
 
 // ping takes the median, so that one stall is not mistaken for the rule. A refusal is as good as an answer.
@@ -111,16 +114,8 @@ func (p *pacer) sample(info upstream.Info, now time.Time, rtt time.Duration) {
 		p.busy, p.interval = true, 2*firstSample
 	}
 	p.sampled, p.commands = now, info.Commands
-
-	p.offsets = append(p.offsets, offset{now, info.Offset})
-	for len(p.offsets) > 1 && now.Sub(p.offsets[1].at) > lagTime {
-		p.offsets = p.offsets[1:]
-	}
-	p.lagging = false
-	for _, confirmed := range info.Replicas {
-		old := p.offsets[0]
-		p.lagging = p.lagging || now.Sub(old.at) > lagTime && confirmed < min(old.bytes, info.Offset)-lagBytes
-	}
+	p.sentBytes.Store(0)
+	p.info, p.replicas = info, p.watch.observe(info, now)
 }
 
 // clock spaces steps out, one at a time, so that they add up to a share of the server's time.

@@ -4,14 +4,17 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redsweep/redsweep/rules"
 )
 
 // page is names to judge. In an undo each has its record.
 type page struct {
-	names []string
-	saved []rules.Saved
+	names   []string
+	records []*record
+	// scanned is when SCAN gave them, if that was lately.
+	scanned time.Time
 	// visited is about how many keys were looked at to find them, for the progress.
 	visited int
 }
@@ -41,7 +44,7 @@ type pass struct {
 
 func newPass(sh *shard, db int) *pass {
 	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page, 1)}
-	if sh.config.Undo != nil {
+	if sh.undo != nil {
 		p.source = newReplay(p)
 	} else {
 		p.source = &gatherer{pass: p, from: newScanner(p)}

@@ -5,47 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// lastEdit tells the last record of a key that several rules changed from its earlier ones.
-type lastEdit struct {
-	deleted bool
-	after   int64
-}
-
-// survey finds the backup's databases, and says what it cannot vouch for.
-func (s *Sweep) survey(r *journal.Reader) error {
-	s.lastEdits = map[[8]byte]lastEdit{}
-	for records, err := range r.Batches() {
-		if err != nil {
-			return fmt.Errorf("reading the backup: %w", err)
-		}
-		for _, record := range records {
-			if !slices.Contains(s.undoDBs, record.DB) {
-				s.undoDBs = append(s.undoDBs, record.DB)
-			}
-			if record.Follows {
-				s.lastEdits[fingerprint(place{record.DB, record.Key}, everyRule)] = lastEdit{record.Deleted, record.After}
-			}
-		}
+// survey finds what is left to restore, and says what the backup cannot vouch for.
+func (s *Sweep) survey(r *journal.Reader) (err error) {
+	if s.undo, err = r.Undo(s.plan.Force&rules.ForceAgain != 0); err != nil {
+		return err
 	}
-	if r.Total == 0 {
+	switch {
+	case r.Total == 0:
 		s.ledger.explain("the backup holds no changes")
-	}
-	if r.Doubtful > 0 {
+	case s.undo.Pending == 0:
+		s.ledger.explain("this job has been undone already, so nothing was done; FORCE AGAIN restores the keys that are absent once more")
+	case r.Doubtful > 0:
 		s.ledger.explain(fmt.Sprintf("the job stopped before it knew whether %d of its writes were made; they are undone as if they were", r.Doubtful))
 	}
 	if r.Damage.TornTail {
 		s.ledger.explain("the backup ends in a torn record, as after a crash; everything before it is read")
 	}
-	if r.Damage.Stretches > 0 || r.Damage.Lost > 0 {
+	if r.Damage.Lossy() {
 		s.ledger.lose(r.Damage.Lost, errors.New("the backup is damaged; its whole records were restored, and any others are lost"))
 	}
 	return nil
+}
+
+// record is a key's entry in the backup that is being undone.
+type record struct {
+	rules.Saved
+	number int64
 }
 
 // replay takes pages from a backup: the records of one database that one primary owns.
@@ -67,7 +57,7 @@ func (r *replay) close() {
 
 func (r *replay) next(context.Context) (p page, last bool, err error) {
 	if r.pull == nil {
-		r.pull, r.stop = iter.Pull2(r.config.Undo.Batches())
+		r.pull, r.stop = iter.Pull2(r.undo.Batches())
 		for range r.read {
 			_, _, _ = r.pull()
 		}
@@ -76,16 +66,20 @@ func (r *replay) next(context.Context) (p page, last bool, err error) {
 	if err != nil {
 		return p, false, r.fatal(fmt.Errorf("reading the backup: %w", err))
 	}
-	for _, record := range records {
-		owner := r.topology.Owner(record.Key)
+	tried := r.undo.Interrupted || r.changes.Load() > 0 || r.restarts > 0
+	for _, kept := range records {
+		owner := r.topology.Owner(kept.Key)
 		if owner == nil {
-			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", rules.Brief(record.Key)))
+			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", rules.Brief(kept.Key)))
 		}
-		final, several := r.lastEdits[fingerprint(place{record.DB, record.Key}, everyRule)]
-		if record.DB == r.db && owner == r.node && (!several || final == lastEdit{record.Deleted, record.After}) {
-			p.names = append(p.names, record.Key)
-			p.saved = append(p.saved, rules.Saved{Deleted: record.Deleted, Dump: record.Dump, Before: record.Before, After: record.After})
+		if kept.DB != r.db || owner != r.node {
+			continue
 		}
+		p.names = append(p.names, kept.Key)
+		p.records = append(p.records, &record{number: kept.Number, Saved: rules.Saved{
+			Deleted: kept.Deleted, Dump: kept.Dump, Size: kept.Size, Digest: kept.Digest, Before: kept.Before, After: kept.After,
+			LengthOnly: r.config.Undo.Version == 1, MayStand: kept.Doubtful || tried,
+		}})
 	}
 	r.read++
 	p.visited = len(records)

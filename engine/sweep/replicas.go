@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"strings"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
@@ -13,7 +14,7 @@ const (
 	// It is also far behind when this much waits for it, which is well under what a primary drops it for.
 	// Where the primary does not say, its confirmations must do, and they trail by a second of writes.
 	bufferedBytes, unconfirmedBytes = 8 << 20, 48 << 20
-	// A replica that has confirmed nothing more for stuckTime is passed over. For one that never has, lagTime is enough.
+	// A replica that has confirmed nothing more for stuckTime is passed over. So, at once, is a tap: it has no port and never confirms.
 	stuckTime = 20 * time.Second
 )
 
@@ -50,7 +51,7 @@ func (w *replicaWatch) observe(info upstream.Info, now time.Time) (state replica
 		w.confirmed[r.Addr] = last
 		switch stuck := now.Sub(last.since); {
 		case r.Offset >= info.Offset:
-		case stuck >= stuckTime || r.Offset == 0 && stuck >= lagTime:
+		case stuck >= stuckTime || r.Offset == 0 && strings.HasSuffix(r.Addr, ":0"):
 			state.silent = append(state.silent, r.Addr)
 		case w.isBehind(r, info, now):
 			state.behind = r.Addr

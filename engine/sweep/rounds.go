@@ -14,65 +14,115 @@ import (
 )
 
 // maxRounds bounds how often a changing topology may send a sweep round again.
-const maxRounds = 6
+const maxRounds = 8
 
 // rounds sweeps every primary at once, and again until a round finds nothing left to do.
 //
-// That last round is what makes "done" true: it looks at every primary after all have
-// finished, so one that was restarted, replaced or given keys meanwhile is swept again.
+// That last round is what makes "done" true. It starts when every witness agrees on the primaries, and
+// looks at each after all have finished, so one that was restarted, replaced or given keys meanwhile is found out.
 func (s *Sweep) rounds(ctx context.Context) error {
-	topology, err := s.target.up.Refresh(ctx)
-	if err != nil {
-		return err
-	}
-	for round := 0; ; round++ {
-		shards := s.assign(topology)
+	defer func() { s.each(s.shards, (*shard).disconnect) }()
+	for round := 0; round <= maxRounds; round++ {
+		topology, err := s.settledTopology(ctx, round > 0)
+		if err != nil {
+			return err
+		}
+		shards, changes := s.assign(topology), s.changes.Load()
 		if round == 0 {
 			if err := s.begin(ctx, topology, shards); err != nil {
 				return err
 			}
 		}
 		s.each(shards, func(sh *shard) { sh.run(ctx) })
-		if ctx.Err() != nil {
+		switch failed := unfinished(shards); {
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		}
-		worked := slices.ContainsFunc(shards, func(sh *shard) bool { return sh.worked })
-		switch {
 		case s.trial && s.enough.Load():
 			return nil
-		case !worked || s.enough.Load():
-			return unfinished(shards)
-		case round == maxRounds:
-			return errors.New("the primaries kept changing (a failover, or slots being moved), so keys that moved may be left; run it again when they are steady")
+		case failed != nil:
+			return failed
+		case changes == s.changes.Load() && !slices.ContainsFunc(shards, func(sh *shard) bool { return sh.worked }):
+			return nil
 		}
-		if topology, err = s.refresh(ctx, shards); err != nil {
-			return err
+	}
+	return errors.New("the primaries kept changing (a failover, or slots being moved), so keys may be left; run it again when they are steady")
+}
+
+// settledTopology waits out a failover. Once the sweep has begun, it also waits for servers that do not answer.
+func (s *Sweep) settledTopology(ctx context.Context, begun bool) (*upstream.Topology, error) {
+	deadline := time.Now().Add(s.target.Patience)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, longestBackoff) {
+		topology, err := s.target.up.Settled(ctx)
+		spent := time.Now().After(deadline)
+		switch {
+		case err == nil || !begun && (spent || !errors.Is(err, upstream.ErrUnsettled)):
+			return topology, err
+		case spent:
+			return nil, fmt.Errorf("the sweep could not be confirmed, and keys may be left: %w", err)
+		}
+		if err := s.gate.wait(ctx, WaitFault, pause); err != nil {
+			return nil, err
 		}
 	}
 }
 
 // assign returns a shard for each primary, and keeps those that it had.
 func (s *Sweep) assign(topology *upstream.Topology) []*shard {
+	var shards []*shard
+	for _, old := range s.shards {
+		if old.retired || !slices.Contains(topology.Primaries, old.node) {
+			old.retire()
+		} else {
+			shards = append(shards, old)
+		}
+	}
+	for _, node := range topology.Primaries {
+		if slices.ContainsFunc(shards, func(sh *shard) bool { return sh.node == node }) {
+			continue
+		}
+		if s.shards != nil {
+			s.ledger.explain(node.Addr + " became a primary during the sweep and was scanned from the start, so some keys may be counted twice")
+		}
+		shards = append(shards, newShard(s, node))
+	}
+	for _, sh := range shards {
+		sh.topology = topology
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var shards []*shard
-	for _, node := range topology.Primaries {
-		at := slices.IndexFunc(s.shards, func(sh *shard) bool { return sh.node == node && !sh.retired })
-		if at < 0 {
-			if s.shards != nil {
-				s.ledger.explain(node.Addr + " became a primary during the sweep and was scanned from the start, so some keys may be counted twice")
-			}
-			shards = append(shards, newShard(s, node))
-		} else {
-			shards = append(shards, s.shards[at])
-		}
-		shards[len(shards)-1].topology = topology
-	}
 	s.shards = shards
 	return shards
 }
 
+// serverChanged is told that writes which a server confirmed may be gone. Nothing that the sweep
+// remembers holds any longer, so it either starts again or, where that could do harm, fails.
+func (s *Sweep) serverChanged(how string) error {
+	const doubt = "%s during the sweep, so any of the changes that it confirmed may be lost, and its other keys were not reached; %s, so it was not started again"
+	switch s.plan.Rerun() {
+	case rules.RewritesKeys:
+		return s.fatal(fmt.Errorf(doubt, how, "this sweep is not safe to repeat"))
+	case rules.ExceedsLimit:
+		return s.fatal(fmt.Errorf(doubt, how, "a second pass could go beyond LIMIT"))
+	}
+	if s.undo != nil {
+		s.undo.Retract()
+	}
+	s.changes.Add(1)
+	return nil
+}
+
+// stillStands reports whether the primaries are the processes that the sweep has been writing to.
+func (s *Sweep) stillStands(ctx context.Context) bool {
+	topology, err := s.target.up.Settled(ctx)
+	return err == nil && !slices.ContainsFunc(s.shards, func(sh *shard) bool {
+		return sh.started && (!slices.Contains(topology.Primaries, sh.node) || !sh.stillStands(ctx))
+	})
+}
+
 func (s *Sweep) each(shards []*shard, work func(*shard)) {
+	if len(shards) == 0 {
+		return
+	}
 	var group sync.WaitGroup
 	for _, sh := range shards[1:] {
 		group.Go(func() { s.protect(func() { work(sh) }) })
@@ -94,42 +144,21 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology, shards [
 	}
 	switch {
 	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case s.config.Undo != nil:
+		return context.Cause(ctx)
+	case s.undo != nil:
 		made := s.config.Undo.Header.Upstream
 		if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(made, name) }) {
-			err = fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", rules.Brief(strings.Join(made[:min(1, len(made))], "")))
+			return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", rules.Brief(strings.Join(made[:min(1, len(made))], "")))
+		}
+		if s.undoing = !s.plan.Dry; s.undoing {
+			s.undo.Begin()
 		}
 	case s.plan.Backup && !s.plan.Dry:
 		if s.backup, err = s.config.Backup(names); err != nil {
-			err = fmt.Errorf("the backup could not be started: %w", err)
+			return fmt.Errorf("the backup could not be started: %w", err)
 		}
 	}
-	if err != nil {
-		s.each(shards, (*shard).disconnect)
-	}
-	return err
-}
-
-// refresh asks for the topology until patience runs out.
-func (s *Sweep) refresh(ctx context.Context, shards []*shard) (*upstream.Topology, error) {
-	deadline := time.Now().Add(s.target.Patience)
-	// Patience has been spent once already.
-	if failed := unfinished(shards); failed != nil {
-		return nil, failed
-	}
-	for {
-		topology, err := s.target.up.Refresh(ctx)
-		if err == nil {
-			return topology, nil
-		}
-		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("the sweep could not be confirmed, and keys may be left: %w", err)
-		}
-		if err := sleep(ctx, longestBackoff); err != nil {
-			return nil, err
-		}
-	}
+	return nil
 }
 
 func unfinished(shards []*shard) error {

@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
 const (
-	maxCount = 5000
+	// The first page is small, because nothing says how long the names are.
+	firstCount, maxCount = 16, 5000
 	// warmNames is a page whose keys are still in the server's processor cache when their commands come.
 	// Twice as many cost a third more time a key.
 	warmNames = 500
@@ -23,13 +25,14 @@ type scanner struct {
 	wire   wire
 	cursor string
 	size   sizer
+	budget byteBudget
 	sized  bool // the database's size is in the shard's total
 	// recent is the last page, if a LIMIT is counting.
 	recent map[string]bool
 }
 
 func newScanner(p *pass) *scanner {
-	s := &scanner{pass: p, wire: wire{pass: p}, cursor: "0", size: sizer{now: 200, least: 20, most: maxCount}, sized: p.info.Keyspace != nil}
+	s := &scanner{pass: p, wire: wire{pass: p}, cursor: "0", budget: byteBudget{keys: firstCount, growth: 16}, size: sizer{now: 200, least: 20, most: maxCount}, sized: p.info.Keyspace != nil}
 	if p.quota.limit > 0 || p.anyRule(func(r *rules.Rule) bool { return r.Limit > 0 }) {
 		s.recent = map[string]bool{}
 	}
@@ -44,7 +47,7 @@ func (s *scanner) next(ctx context.Context) (page, bool, error) {
 		return page{}, true, s.refused(err)
 	}
 	defer turn.leave()
-	count := s.size.get(s.PageMax)
+	count := min(s.size.get(s.PageMax), s.budget.keys)
 	words := []string{"scan", s.cursor, "count", strconv.Itoa(count)}
 	if s.Match != "*" {
 		words = append(words, "match", s.Match)
@@ -71,9 +74,11 @@ func (s *scanner) next(ctx context.Context) (page, bool, error) {
 		s.size.most = min(maxCount, float64(warmNames*count)/float64(max(1, found)))
 	}
 	turn.teach(&s.size, count)
+	s.budget.learn(count, s.wire.moved, pageBytes)
+	s.wire.moved = 0
 	s.steps.Add(1)
 	s.ledger.scanned(s.pass, found)
-	return page{names: s.names(scan[1].Items), visited: max(count, found)}, s.cursor == "0", nil
+	return page{names: s.names(scan[1].Items), visited: max(count, found), scanned: time.Now()}, s.cursor == "0", nil
 }
 
 // names leaves out those of the page before, which SCAN repeats when the server's table
@@ -100,6 +105,9 @@ func (s *scanner) refused(err error) error {
 	noSuchDB := s.db > 0 && (strings.Contains(text, "out of range") || strings.Contains(text, "cluster mode"))
 	switch {
 	case noSuchDB && !s.firstDB:
+		if !s.plan.Databases().All && !s.topology.Cluster {
+			s.ledger.explain(fmt.Sprintf("%s has no database %d or higher", s.node.Addr, s.db))
+		}
 		s.missing = true
 		return nil
 	case noSuchDB:

@@ -12,6 +12,8 @@ import (
 // maxTries is how often a key that keeps changing is decided again.
 const maxTries = 8
 
+const needsMulti = "this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name"
+
 // settleTransaction deals with the replies to the pending commands' queueing, and to EXEC.
 func (w *worker) settleTransaction(queued []upstream.Value, exec *upstream.Value) {
 	p, err := &w.pending, exec.Err
@@ -30,7 +32,10 @@ func (w *worker) settleTransaction(queued []upstream.Value, exec *upstream.Value
 	}
 	switch {
 	case upstream.Code(err) == "OOM":
-		w.refuseAll(p.items, fmt.Errorf("this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name: %w", err), true)
+		w.refuseAll(p.items, fmt.Errorf("%s: %w", needsMulti, err), true)
+	case upstream.Absent(err):
+		w.refuseAll(p.items, fmt.Errorf("this needs MULTI and EXEC, to guard its writes: %w", err), true)
+		w.fault = w.fatal(err)
 	case err != nil:
 		w.refuseAll(p.items, err, true)
 	case exec.Null:
@@ -68,6 +73,12 @@ func (w *worker) settle(items []*item, n int64) {
 func (w *worker) applied(it *item, n int64) {
 	e := &it.Edit
 	w.credit(it)
+	if e.Op == rules.OpRestore && w.plan.Dry {
+		w.pretended.Add(max(it.Saved.Size, int64(len(it.Saved.Dump))))
+	}
+	if w.can.EvictsByTTL && !w.warnedOfEviction && (e.Op == rules.OpExpire || e.Op == rules.OpExpireAt) {
+		w.warnOfEviction()
+	}
 	if e.Op == rules.OpTrim {
 		effect := Counts{Elements: n}
 		if n == answeredOK {
@@ -85,6 +96,14 @@ func (w *worker) applied(it *item, n int64) {
 		return
 	}
 	w.finish(it, (e.Op == rules.OpUnlink || e.Empties) && !w.rule(it).DryRun)
+}
+
+func (w *worker) warnOfEviction() {
+	w.warnedOfEviction = true
+	if m := w.info.Memory; m.Used >= m.Limit/10*9 {
+		w.ledger.explain(fmt.Sprintf("%s is nearly full and evicts keys that have a TTL (%s), so keys that get one may be evicted at once; "+
+			"after BACKUP, CLEAN.UNDO with FORCE GONE brings them back", w.node.Addr, m.Policy))
+	}
 }
 
 // ineffective handles a write that found nothing to do.
@@ -150,16 +169,16 @@ func (w *worker) refuseAll(items []*item, err error, writing bool) {
 // refuse handles an error from a command that named sharing keys, this one among them.
 func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
 	switch code := upstream.Code(err); {
+	case errors.Is(err, errNeighbourLost), upstream.Redirected(err) && w.topology.Cluster:
+		// The next round scans the node that it went to.
+		w.redirected.Store(true)
+		w.park(it)
 	case upstream.Broken(err) && writing:
 		w.fault = cmp.Or(w.fault, err)
 		w.unanswered(it)
 	case upstream.Broken(err) || upstream.Unready(err):
 		w.fault = cmp.Or(w.fault, err)
 		w.requeue(it)
-	case upstream.Redirected(err) && w.topology.Cluster:
-		// The next round scans the node that it went to.
-		w.redirected.Store(true)
-		w.park(it)
 	case code == "CROSSSLOT" && sharing > 1:
 		// Some managed endpoints are clusters without saying so.
 		w.oneSlot.Store(true)
@@ -194,6 +213,9 @@ func (w *worker) unanswered(it *item) {
 	if !it.lost {
 		w.ledger.remark("lost the reply for", "they may have been changed already, and are checked again", it.Name, namesInWarning)
 		it.lost, it.lostMissing, it.lostClamped = true, it.MissingTTL, it.ClampedTTL
+	}
+	if it.Saved != nil {
+		it.Saved.MayStand = true
 	}
 	it.ReadFirst, it.lostStep = true, it.lostStep || it.More
 	w.requeue(it)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
 )
 
 const (
@@ -27,11 +28,17 @@ type shard struct {
 	pacer    *pacer
 	clock    *clock // for an explicit LOAD
 
-	conn *upstream.Conn
-	info upstream.Info
-	can  upstream.Abilities
-	mark upstream.Mark
+	conn     *upstream.Conn
+	info     upstream.Info
+	features upstream.Feature
+	can      rules.Abilities
+	// refusesGuards means, in a dry run, that the server is too full for MULTI.
+	refusesGuards bool
+	mark          upstream.Mark
+	share         uint64 // of the slots, by the topology that it started with
+	startedAfter  int64  // that many of the sweep's changes
 
+	looked   bool // in this round, on this connection
 	started  bool
 	dbs      []int // still to be finished
 	firstDB  bool  // dbs[0] is the first that was asked for
@@ -44,6 +51,8 @@ type shard struct {
 	rtt            atomic.Int64 // the quickest round trip so far
 	steps          atomic.Int64 // that succeeded
 	visited, total atomic.Int64 // keys, estimated
+	restorable     atomic.Int64 // the largest DUMP that the server is known to take
+	pretended      atomic.Int64 // bytes that a dry undo would have added
 	oneSlot        atomic.Bool  // a command may name keys of one slot only
 	redirected     atomic.Bool
 	waiting        atomic.Pointer[string]
@@ -63,11 +72,13 @@ func (sh *shard) run(ctx context.Context) {
 	var tries, refusals int
 	for {
 		err := sh.attempt(ctx)
-		answered := sh.conn != nil
-		sh.disconnect()
+		sh.looked = false
 		if err == nil || ctx.Err() != nil || sh.trial && sh.enough.Load() {
 			return
 		}
+		answered := sh.conn != nil
+		sh.disconnect()
+		sh.worked = true   // time passes, so the round's topology is no longer proof of anything
 		sh.node.DropIdle() // the address may lead to a new primary by now, but no old connection does
 		if now := sh.steps.Load(); tries == 0 || now != steps {
 			since, steps, tries, refusals = time.Now(), now, 0, 0
@@ -102,25 +113,33 @@ func (sh *shard) replaced(ctx context.Context) bool {
 	if err != nil || slices.Contains(topology.Primaries, sh.node) {
 		return false
 	}
-	sh.abandonPass()
-	sh.worked, sh.retired = true, true
+	sh.retired = true
 	return true
 }
 
+// retire ends the shard of a node that is no longer a primary.
+func (sh *shard) retire() {
+	sh.disconnect()
+	sh.abandonPass()
+	if sh.started {
+		_ = sh.serverChanged(sh.node.Addr + " stopped being a primary") // an error has aborted the sweep
+	}
+}
+
 func (sh *shard) attempt(ctx context.Context) error {
-	if sh.conn == nil {
+	if !sh.looked {
 		if err := sh.connect(ctx); err != nil {
 			sh.disconnect()
 			return err
 		}
 	}
 	sh.waiting.Store(nil)
-	for len(sh.dbs) > 0 {
+	for len(sh.dbs) > 0 && (sh.pass != nil || !sh.enough.Load()) {
 		sh.worked = true
 		if sh.pass == nil {
 			sh.pass = newPass(sh, sh.dbs[0])
 		}
-		if err := sh.pass.run(ctx); err != nil || sh.enough.Load() {
+		if err := sh.pass.run(ctx); err != nil {
 			return err
 		}
 		if sh.pass.missing {
@@ -131,27 +150,65 @@ func (sh *shard) attempt(ctx context.Context) error {
 	sh.pass, sh.dbs = nil, nil
 	sh.total.Store(1)
 	sh.visited.Store(1)
-	return nil
+	return sh.keepWitness(ctx)
+}
+
+// keepWitness keeps a connection until the next round. Where the server has no run id, only that it
+// still stands then shows the process to be the same. The old one may have been closed as idle.
+func (sh *shard) keepWitness(ctx context.Context) (err error) {
+	if sh.info.RunID == "" && sh.conn.HungUp() {
+		sh.disconnect()
+		sh.conn, err = sh.node.Lease(ctx, 0)
+	}
+	return err
+}
+
+// look reads INFO, and says how the server has changed since the shard started, if it has.
+func (sh *shard) look(ctx context.Context) (info upstream.Info, change string, err error) {
+	witnessed := sh.conn != nil && !sh.conn.HungUp()
+	if !witnessed {
+		sh.disconnect()
+		if sh.conn, err = sh.node.Lease(ctx, 0); err != nil {
+			return info, "", err
+		}
+	}
+	switch info, err = upstream.ReadInfo(sh.conn); {
+	case err != nil:
+	case info.Loading:
+		err = errors.New("it is loading its data")
+	case info.Replica && (sh.topology.Managed || sh.started && !sh.plan.Dry):
+		err = errors.New("it is a replica now")
+	case !sh.started:
+	case !info.Continues(sh.info):
+		change = sh.node.Addr + " was restarted or replaced"
+	case info.RunID == "" && !witnessed:
+		change = sh.node.Addr + " lost our connection, and with no run id from INFO it may have been restarted"
+	}
+	return info, change, err
+}
+
+func (sh *shard) stillStands(ctx context.Context) bool {
+	defer sh.disconnect()
+	_, change, err := sh.look(ctx)
+	return err == nil && change == ""
 }
 
 // connect looks at the server, and decides where to go on from.
-func (sh *shard) connect(ctx context.Context) (err error) {
-	if sh.conn, err = sh.node.Lease(ctx, 0); err != nil {
+func (sh *shard) connect(ctx context.Context) error {
+	info, change, err := sh.look(ctx)
+	if err != nil {
 		return err
 	}
-	info, err := upstream.ReadInfo(sh.conn)
-	switch {
-	case err != nil:
-		return err
-	case info.Loading:
-		return errors.New("it is loading its data")
-	case info.Replica && (sh.topology.Managed || sh.started && !sh.plan.Dry):
-		return errors.New("it is a replica now")
+	if change != "" {
+		if err := sh.serverChanged(change); err != nil {
+			return err
+		}
 	}
 	finished := sh.started && len(sh.dbs) == 0
-	fresh := !sh.started || info.Process() != sh.info.Process() || info.RunID == "" && !finished
+	// An undo's marks are the whole sweep's, and a change of any server takes them all back.
+	fresh := !sh.started || change != "" || sh.undo != nil && sh.startedAfter != sh.changes.Load()
 	mark := sh.mark
-	if sh.topology.Cluster && (fresh || finished) {
+	if sh.topology.Cluster && (fresh || finished && !sh.enough.Load()) {
 		if mark, err = sh.node.Mark(ctx); upstream.Absent(err) {
 			return sh.fatal(err)
 		} else if err != nil {
@@ -160,7 +217,7 @@ func (sh *shard) connect(ctx context.Context) (err error) {
 		if finished && mark.Moving != "" {
 			return fmt.Errorf("slot %s is being moved, and keys that move may be missed", mark.Moving)
 		}
-		fresh = fresh || mark != sh.mark || sh.redirected.Load()
+		fresh = fresh || mark != sh.mark || sh.share != sh.topology.Share(sh.node) || sh.redirected.Load()
 	}
 	if fresh {
 		if err := sh.examine(info); err != nil {
@@ -169,6 +226,7 @@ func (sh *shard) connect(ctx context.Context) (err error) {
 		sh.info, sh.mark = info, mark
 		sh.startOver()
 	}
+	sh.looked = true
 	return nil
 }
 
@@ -186,6 +244,7 @@ func (sh *shard) startOver() {
 	}
 	sh.abandonPass()
 	sh.started, sh.firstDB = true, true
+	sh.share, sh.startedAfter = sh.topology.Share(sh.node), sh.changes.Load()
 	sh.redirected.Store(false)
 	sh.oneSlot.Store(sh.topology.Cluster)
 	sh.dbs = sh.databases()
@@ -193,8 +252,8 @@ func (sh *shard) startOver() {
 	for _, db := range sh.dbs {
 		total += sh.info.Keyspace[db].Keys
 	}
-	if sh.config.Undo != nil {
-		total = sh.config.Undo.Total * int64(len(sh.dbs))
+	if sh.undo != nil {
+		total = sh.undo.Pending * int64(len(sh.dbs))
 	}
 	sh.total.Store(total)
 	sh.visited.Store(0)
@@ -210,8 +269,8 @@ func (sh *shard) abandonPass() {
 // databases lists those that may have work. The first that was named is always
 // among them, so that a mistyped number is an error and not an empty result.
 func (sh *shard) databases() []int {
-	if sh.config.Undo != nil {
-		return sh.undoDBs
+	if sh.undo != nil {
+		return sh.undo.DBs
 	}
 	const most = 1 << 16
 	var dbs []int

@@ -7,6 +7,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,11 +32,12 @@ type Target struct {
 	up     *upstream.Upstream
 	mu     sync.Mutex
 	pacers map[*upstream.Node]*pacer
+	heavy  chan struct{} // a place for each step that moves many bytes
 }
 
 // NewTarget does no I/O.
 func NewTarget(up *upstream.Upstream) *Target {
-	return &Target{Patience: 20 * time.Second, up: up, pacers: map[*upstream.Node]*pacer{}}
+	return &Target{Patience: 20 * time.Second, up: up, pacers: map[*upstream.Node]*pacer{}, heavy: make(chan struct{}, maxHeavy)}
 }
 
 func (t *Target) pacer(node *upstream.Node) *pacer {
@@ -90,9 +92,14 @@ type Sweep struct {
 	enough atomic.Bool
 	abort  context.CancelCauseFunc
 
-	backup    *journal.Writer
-	undoDBs   []int
-	lastEdits map[[8]byte]lastEdit
+	backup  *journal.Writer
+	undo    *journal.Undo
+	undoing bool // it has begun to write
+	// changes counts the restarts and failovers that the sweep has started again for.
+	changes atomic.Int64
+	// lasting is the job's context without its end, for the rest of a step that has begun.
+	lasting context.Context
+	sampled []atomic.Bool // by rule: the trial has seen some of its keys
 
 	mu     sync.Mutex
 	shards []*shard // of the current round
@@ -118,8 +125,10 @@ func (t *Target) New(plan *rules.Plan, config Config) *Sweep {
 // Run returns nil if every shard was finished or LIMIT was reached, and the server refused nothing.
 // If ctx ends it stops between steps and returns the cause.
 func (s *Sweep) Run(ctx context.Context) (err error) {
+	s.lasting = context.WithoutCancel(ctx)
 	ctx, s.abort = context.WithCancelCause(ctx)
 	defer s.abort(nil)
+	defer s.memory.met.Close()
 	s.protect(func() { err = s.run(ctx) })
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -133,11 +142,11 @@ func (s *Sweep) Run(ctx context.Context) (err error) {
 			err = fmt.Errorf("the backup could not be closed: %w", closeErr)
 		}
 	}
+	if s.undoing {
+		err = cmp.Or(err, s.markRestored(err == nil))
+	}
 	if err == nil && !s.trial {
 		err = s.ledger.conclude()
-	}
-	if err == nil && s.config.Undo != nil && !s.plan.Dry && !s.config.Undo.Undone {
-		err = s.config.Undo.MarkUndone()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,22 +156,28 @@ func (s *Sweep) Run(ctx context.Context) (err error) {
 
 func (s *Sweep) run(ctx context.Context) error {
 	if r := s.config.Undo; r != nil {
-		if r.Undone {
-			s.ledger.explain("this job has been undone already, so nothing was done")
-			return nil
-		}
-		if err := s.survey(r); err != nil {
+		if err := s.survey(r); err != nil || s.undo.Pending == 0 {
 			return err
 		}
 	}
 	if plan := s.plan.Trial(); plan != nil && !s.trial {
 		trial := s.target.New(plan, Config{Protects: s.config.Protects})
-		trial.trial, trial.gate = true, s.gate
+		trial.trial, trial.gate, trial.sampled = true, s.gate, make([]atomic.Bool, len(plan.Rules))
 		if err := trial.Run(ctx); err != nil {
 			return err
 		}
 	}
 	return s.rounds(ctx)
+}
+
+// markRestored keeps what an undo has done, if the servers are known to have kept it. An undo that came to its end has seen to that.
+func (s *Sweep) markRestored(ended bool) error {
+	ctx, cancel := context.WithTimeout(s.lasting, 2*time.Second)
+	defer cancel()
+	if !ended && !s.stillStands(ctx) {
+		return nil
+	}
+	return s.undo.Commit(ended)
 }
 
 // protect turns a panic into the failure of this sweep alone.

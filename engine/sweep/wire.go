@@ -17,6 +17,7 @@ type wire struct {
 	replies []upstream.Value
 	// spent is the server's time in this turn, and longest the most in one round trip.
 	spent, longest time.Duration
+	moved          int64 // bytes, since its user last reset it
 }
 
 func (w *wire) open(ctx context.Context) (err error) {
@@ -41,8 +42,10 @@ func (w *wire) send() []upstream.Value {
 		return nil
 	}
 	w.replies = slices.Grow(w.replies[:0], n)[:n]
-	start := time.Now()
+	sent, received, start := int64(w.Queued()), w.Received(), time.Now()
 	w.Exchange(w.replies)
+	w.moved += max(sent, w.Received()-received)
+	w.pass.pacer.sentBytes.Add(sent)
 	cost := w.pass.observe(time.Since(start))
 	w.spent, w.longest = w.spent+cost, max(w.longest, cost)
 	w.pass.pacer.sent.Add(int64(n))

@@ -13,6 +13,9 @@ import (
 // stepWeight is about how many elements one round trip may have the server handle, over all its keys.
 const stepWeight = 2 * rules.Step
 
+// typeLife is how long after SCAN has given a key its type need not be read again.
+const typeLife = 5 * time.Millisecond
+
 // chain is the most guarded steps in one turn.
 const chain = 8
 
@@ -28,20 +31,25 @@ type worker struct {
 	// solo means that reading a key spoils its idle time, so it gets one try, alone under WATCH.
 	solo bool
 
-	page          page
-	open, watched []*item // queues: to be judged freely, and under WATCH
-	free          []*item
-	size, guarded sizer
-	rest          time.Duration // that RATE asks for before the next step
-	canGuard      bool          // MULTI has been tried on this connection
+	page             page
+	open, watched    []*item // queues: to be judged freely, and under WATCH
+	free             []*item
+	size, guarded    sizer
+	rest             time.Duration // that RATE asks for before the next step
+	budget           byteBudget
+	heavy            bool // the last step was
+	rounds           int  // of reads, in the last guarded step that wrote
+	room             room
+	neighboursRead   time.Time
+	warnedOfEviction bool
 
 	// Of the current step.
-	batch, writes []*item
-	watching      bool
-	deferred      int
-	fault         error
-	fetches       []fetch
-	pending       pending
+	batch, writes     []*item
+	watching, inMulti bool
+	deferred          int
+	fault             error
+	fetches, remote   []fetch
+	pending           pending
 }
 
 func newWorker(p *pass) *worker {
@@ -53,7 +61,12 @@ func newWorker(p *pass) *worker {
 	} else if p.nearby() {
 		w.guarded.most = 48
 	}
-	w.judge = rules.Judge{Can: p.can.Abilities, Dry: p.plan.Dry, Trial: p.trial}
+	w.judge = rules.Judge{Can: p.can, Dry: p.plan.Dry, Trial: p.trial, MayTouch: !p.plan.Dry && !p.uses(rules.FactIdle), BackupKeep: p.config.BackupKeep}
+	w.budget = byteBudget{keys: int(w.size.now), growth: 4}
+	if p.anyRule((*rules.Rule).ReadsContent) {
+		w.budget.keys = 1
+	}
+	w.rounds = 1
 	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })
 	w.tally.rules = make([]Counts, len(p.Rules))
 	return w
@@ -62,7 +75,6 @@ func newWorker(p *pass) *worker {
 func (w *worker) run(ctx context.Context) error {
 	defer w.wire.close()
 	defer w.ledger.take(w.pass, &w.tally)
-	w.canGuard = false
 	for {
 		if err := w.fill(ctx); err != nil || len(w.open)+len(w.watched) == 0 {
 			return err
@@ -77,12 +89,27 @@ func (w *worker) run(ctx context.Context) error {
 			return err
 		}
 		w.steps.Add(1)
-		if w.trial && w.tally.total.Matched > 0 {
-			w.enough.Store(true)
+		if w.trial {
+			w.noteSampled()
 		}
 		w.ledger.take(w.pass, &w.tally)
 		w.strategy.revise(w)
 	}
+}
+
+// noteSampled ends a trial once it has seen some keys of every rule.
+func (w *worker) noteSampled() {
+	for at, counts := range w.tally.rules {
+		if counts.Matched > 0 {
+			w.sampled[w.Rules[at]].Store(true)
+		}
+	}
+	for i := range w.sampled {
+		if !w.sampled[i].Load() {
+			return
+		}
+	}
+	w.enough.Store(true)
 }
 
 // fill tops up a queue from the pages. It waits for a page only if there is nothing else to do.
@@ -97,9 +124,12 @@ func (w *worker) fill(ctx context.Context) error {
 		unbegun := func(it *item) bool { return !it.job.reserved }
 		w.open, w.watched = slices.DeleteFunc(w.open, unbegun), slices.DeleteFunc(w.watched, unbegun)
 	}
-	visited := 0
+	visited, held := 0, 0
+	for _, it := range *queue {
+		held += it.bytes()
+	}
 	defer func() { w.visited.Add(int64(visited)) }()
-	for len(*queue) < size {
+	for len(*queue) < size && held < stepBytes {
 		if len(w.page.names) == 0 || w.enough.Load() {
 			w.visited.Add(int64(visited))
 			visited = 0
@@ -108,13 +138,14 @@ func (w *worker) fill(ctx context.Context) error {
 			}
 			continue
 		}
-		var saved *rules.Saved
-		if w.page.saved != nil {
-			saved, w.page.saved = &w.page.saved[0], w.page.saved[1:]
+		var record *record
+		if w.page.records != nil {
+			record, w.page.records = w.page.records[0], w.page.records[1:]
 		}
-		if it := w.admit(w.page.names[0], saved); it != nil {
-			*queue = append(*queue, it)
+		if it := w.admit(w.page.names[0], record); it != nil {
+			*queue, held = append(*queue, it), held+it.bytes()
 		}
+		w.page.names[0] = ""
 		share := w.page.visited / len(w.page.names)
 		visited, w.page.visited, w.page.names = visited+share, w.page.visited-share, w.page.names[1:]
 	}
@@ -145,13 +176,23 @@ func (w *worker) turn(ctx context.Context) error {
 		return err
 	}
 	defer turn.leave()
+	if w.heavy {
+		w.target.heavy <- struct{}{}
+		defer func() { <-w.target.heavy }()
+	}
+	release, err := w.lookForRoom(turn.info)
+	defer release()
+	if err != nil {
+		return err
+	}
+	w.refreshJudge(turn.info)
 	queue, size := &w.open, &w.size
 	if w.judge.Guarded = len(w.watched) > 0; w.judge.Guarded {
 		queue, size = &w.watched, &w.guarded
 	}
 	w.fault = nil
 	for steps, more := 1, true; more; steps++ {
-		n := w.batchSize(*queue, size.get(w.PageMax))
+		n := w.batchSize(*queue, min(size.get(w.PageMax), w.budget.keys))
 		w.batch = append(w.batch[:0], (*queue)[:n]...)
 		*queue = slices.Delete(*queue, 0, n)
 		w.writes, w.deferred = w.writes[:0], 0
@@ -160,6 +201,9 @@ func (w *worker) turn(ctx context.Context) error {
 
 		more = w.judge.Guarded && len(*queue) > 0 && steps < chain && w.fault == nil && w.rest == 0 &&
 			!w.enough.Load() && ctx.Err() == nil && w.gate.held() == nil
+		w.budget.learn(n, w.wire.moved, stepBytes)
+		w.heavy, w.wire.moved = w.wire.moved > heavyBytes, 0
+		more = more && !w.heavy
 		if !more {
 			w.send()
 		}
@@ -171,6 +215,15 @@ func (w *worker) turn(ctx context.Context) error {
 		w.wire.Close() // it may be left in MULTI, under WATCH, or out of step
 	}
 	return w.fault
+}
+
+// refreshJudge keeps what the judge knows beyond one key from growing old.
+func (w *worker) refreshJudge(info upstream.Info) {
+	w.judge.Can.FieldTTLs = info.Keyspace[w.db].WithFieldTTLs > 0 || w.features.Has(upstream.FieldTTLs)
+	if time.Since(w.neighboursRead) > time.Second {
+		w.judge.ForgetNeighbours()
+		w.neighboursRead = time.Now()
+	}
 }
 
 // batchSize is how many keys from the front of the queue may go together.
@@ -193,26 +246,41 @@ func (w *worker) batchSize(queue []*item, most int) int {
 // step judges and fetches in turn until every key of the batch is decided, then commits.
 // Each key leaves it finished, parked or back in a queue.
 func (w *worker) step() {
+	// SCAN's word on the type is good for no longer than a read of it would be, and never under WATCH. A trim fails by itself on another type.
+	oldest, expected := time.Now().Add(-typeLife), w.rounds
 	for _, it := range w.batch {
-		// SCAN's word on the type predates the WATCH, and the gatherer's wait. A trim fails by itself on another type.
-		if (w.judge.Guarded || w.guarding.Load()) && w.Type != "" && !w.rule(it).Trims() {
+		if w.Type != "" && (w.judge.Guarded || it.scanned.Before(oldest)) && !w.rule(it).Trims() {
 			it.Forget(false)
 		}
+		expected = max(expected, it.rounds)
 	}
-	var writeWeight int64
+	var writeWeight, readBytes int64
+	first, round := w.batch[0], 0
 	for active := w.batch; len(active) > 0; {
 		var readWeight int64
 		waiting := active[:0]
 		for _, it := range active {
 			switch verdict := w.decide(it, &writeWeight); {
 			case verdict != rules.Waiting:
+			case w.inMulti:
+				it.rounds = round + 1
+				w.requeue(it)
 			case w.solo && !w.judge.Guarded && it.Want&rules.Touching != 0:
 				w.guard(it)
+			case it != first && readBytes+fetchBytes(it) > 2*stepBytes:
+				w.putOff(it)
 			case w.fits(it, &readWeight, fetchWeight(it)):
-				waiting = append(waiting, it)
+				waiting, readBytes = append(waiting, it), readBytes+fetchBytes(it)
 			}
 		}
-		active = w.fetch(waiting)
+		if len(waiting) > 0 {
+			round++
+		}
+		// A key that is alone for its idle time gets no second try, so its last round is not guessed.
+		active = w.fetch(waiting, w.judge.Guarded && round == expected && !w.solo)
+	}
+	if w.watching && len(w.writes) > 0 {
+		w.rounds = round
 	}
 	w.commit()
 }
@@ -225,9 +293,18 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 			return rules.Rejected
 		}
 		r := w.rule(it)
-		verdict := w.judge.Decide(r, &it.Key)
+		verdict := rules.Rejected
+		if !w.trial || !w.sampled[w.index(it)].Load() {
+			verdict = w.judge.Decide(r, &it.Key)
+		}
+		if verdict == rules.Selected && it.Dump != "" && it.Saved == nil {
+			w.checkRestorable(it)
+		}
 		writes := verdict == rules.Selected && it.Edit.Op != rules.OpNone
-		needsGuard := writes && !w.plan.Dry && !r.DryRun && it.Edit.NeedsGuard(w.can.Abilities)
+		needsGuard := writes && !w.plan.Dry && !r.DryRun && it.Edit.NeedsGuard(w.can)
+		if writes && w.refusesGuards && !r.DryRun && it.Edit.NeedsGuard(w.can) {
+			w.ledger.lose(0, errors.New("the real run would fail: "+needsMulti))
+		}
 		it.guarded = it.guarded || needsGuard && w.watching
 		switch {
 		case verdict == rules.Waiting:
@@ -239,7 +316,7 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 			w.guard(it)
 			return verdict
 		case writes || verdict == rules.Selected && !r.Writes():
-			if writes && !w.fits(it, weight, editWeight(it)) {
+			if writes && !(w.fits(it, weight, editWeight(it)) && w.hasRoom(it)) {
 				return verdict
 			}
 			if !w.reserve(it) {
@@ -264,6 +341,18 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 		if !w.nextRule(it, false) {
 			return verdict
 		}
+	}
+}
+
+// checkRestorable keeps BACKUP from accepting a value that the server would not take back.
+func (w *worker) checkRestorable(it *item) {
+	const why = "the server would not take a RESTORE of its size; raise proto-max-bulk-len and client-query-buffer-limit"
+	switch op := it.Edit.Op; {
+	case op != rules.OpUnlink && op != rules.OpExpireAt || w.canRestore(it):
+	case op == rules.OpUnlink:
+		it.Edit, it.Skip = rules.Edit{}, rules.Skip{Why: "BACKUP could not be undone, because " + why}
+	default:
+		it.Dump, it.Note = "", rules.ValueNotKept(why)
 	}
 }
 
@@ -297,13 +386,13 @@ func (w *worker) putOff(it *item) {
 // advance sends a big key round for its next step.
 func (w *worker) advance(it *item) {
 	it.Advance()
-	it.tries = 0
+	it.tries, it.guarded, it.crowd = 0, false, 0 // what the first step rested on does not bind the next
 	w.requeue(it)
 }
 
 // requeue forgets what was read, because it will be stale by the key's next step.
 func (w *worker) requeue(it *item) {
-	it.Forget(w.Type != "")
+	it.Forget(w.Type != "" && w.rule(it).Trims())
 	if it.guarded {
 		w.watched = append(w.watched, it)
 	} else {

@@ -69,6 +69,9 @@ func (c *Conn) Owed() int { return c.owed }
 // Queued is how many bytes wait for Flush.
 func (c *Conn) Queued() int { return len(c.out) }
 
+// Received is how many bytes of text all replies have held.
+func (c *Conn) Received() int64 { return c.replies.received }
+
 // Flush sends what is queued. The upstream's timeout then runs for the replies.
 func (c *Conn) Flush() { c.flush(time.Now().Add(c.node.options.ReadTimeout)) }
 

@@ -32,7 +32,11 @@ func Absent(err error) bool {
 }
 
 func unknownCommand(err error) bool {
-	return Code(err) == "ERR" && strings.Contains(strings.ToLower(err.Error()), "unknown")
+	if Code(err) != "ERR" {
+		return false
+	}
+	text := strings.ToLower(err.Error())
+	return strings.Contains(text, "unknown") || strings.Contains(text, "not available")
 }
 
 // Unready reports whether the server refused the command for a reason that passes, as in a failover.

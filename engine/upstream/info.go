@@ -1,10 +1,10 @@
 package upstream
 
 import (
+	"net"
 	"strconv"
 	"strings"
-
-	"github.com/redsweep/redsweep/rules"
+	"time"
 )
 
 // Info is what we use of INFO. Known is false where the server will not give it.
@@ -12,21 +12,44 @@ type Info struct {
 	Known bool
 	RunID string
 	// History names the lines of replication that the data descends from.
-	History  []string
-	Replica  bool
-	Promoted bool // it was once a replica, or was restarted from a file
-	LFU      bool
+	History []string
+	Replica bool
+	// Promoted means that it was once a replica, or was restarted from a file.
+	Promoted bool
 	Loading  bool
 	Commands int64 // processed since it started, or -1
-	// Offset is the primary's replication offset, and Replicas are those of its online replicas.
+	Memory   Memory
+
+	// Offset is the primary's replication offset, and Replicas are those that are online.
 	Offset   int64
-	Replicas []int64
-	// Keyspace is nil where the section is missing.
+	Replicas []Replica
+	// ReplicaBuffers is how many bytes it holds for its replicas, or -1.
+	ReplicaBuffers int64
+
+	// Keyspace is nil where the section is missing or may be stale.
 	Keyspace map[int]Keyspace
+
+	formerLine string // the line of replication before its last promotion
+}
+
+// Memory is how full a server is. Limit is 0 if it has none.
+type Memory struct {
+	Used, Limit int64
+	Policy      string
+}
+
+// EvictsByTTL reports whether giving a key a TTL lets the server evict it.
+func (m Memory) EvictsByTTL() bool { return m.Limit > 0 && strings.HasPrefix(m.Policy, "volatile-") }
+
+// Replica is a primary's view of one.
+type Replica struct {
+	Addr   string
+	Offset int64         // what it has confirmed
+	Quiet  time.Duration // since it last confirmed anything
 }
 
 // Keyspace is the size of one database.
-type Keyspace struct{ Keys, WithTTL int64 }
+type Keyspace struct{ Keys, WithTTL, WithFieldTTLs int64 }
 
 // ReadInfo sends one INFO.
 func ReadInfo(conn *Conn) (Info, error) {
@@ -37,48 +60,98 @@ func ReadInfo(conn *Conn) (Info, error) {
 	return parseInfo(reply.Text), nil
 }
 
-// Process is the same for two readings only if a cursor from the first holds at the second:
-// it changes with a restart and with a promotion. It is "" if INFO does not say.
-func (i Info) Process() string {
-	if i.Promoted {
-		return i.RunID + i.History[len(i.History)-1]
-	}
-	return i.RunID
+// WasRepointed reports whether the server has run a command that makes it a replica or a primary.
+// Redis 6.2 keeps no other sign of a promotion for long.
+func WasRepointed(conn *Conn) bool {
+	stats := conn.Do("info", "commandstats").Text
+	return strings.Contains(stats, "cmdstat_replicaof:") || strings.Contains(stats, "cmdstat_slaveof:")
+}
+
+// Continues reports whether all that the server confirmed at an earlier reading still stands,
+// and a cursor from then still holds: it has been neither restarted nor promoted.
+func (i Info) Continues(earlier Info) bool {
+	return i.RunID == earlier.RunID && (i.formerLine == "" || i.formerLine == earlier.formerLine)
 }
 
 func parseInfo(text string) Info {
-	info := Info{Commands: -1}
+	info := Info{Commands: -1, ReplicaBuffers: -1}
+	var inKeyspace bool
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		switch name {
-		case "run_id":
-			info.RunID = value
-		case "role":
-			info.Known, info.Replica = true, value != "master"
-		case "master_replid", "master_replid2":
-			if strings.Trim(value, "0") != "" {
-				info.History = append(info.History, value)
-				info.Promoted = info.Promoted || name == "master_replid2"
+		switch {
+		case name == "":
+		case name[0] == '#':
+			inKeyspace = name == "# Keyspace"
+			if inKeyspace {
+				info.Keyspace = map[int]Keyspace{}
 			}
-		case "loading":
-			info.Loading = value == "1"
-		case "maxmemory_policy":
-			info.LFU = strings.Contains(value, "lfu")
-		case "total_commands_processed":
-			info.Commands = number(value)
-		case "master_repl_offset":
-			info.Offset = number(value)
-		case "# Keyspace":
-			info.Keyspace = map[int]Keyspace{}
+		case inKeyspace:
+			info.readKeyspace(name, value)
 		default:
-			if db, ok := strings.CutPrefix(name, "db"); ok && info.Keyspace != nil && strings.HasPrefix(value, "keys=") {
-				info.Keyspace[int(number(db))] = Keyspace{part(value, "keys"), part(value, "expires")}
-			} else if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
-				info.Replicas = append(info.Replicas, part(value, "offset"))
-			}
+			info.readField(name, value)
 		}
 	}
+	if info.RunID == "" {
+		info.Keyspace = nil
+	}
 	return info
+}
+
+// readKeyspace trusts the section only as Redis writes it. Servers that count their keys now and then add lines of their own.
+func (i *Info) readKeyspace(name, value string) {
+	db, isDB := strings.CutPrefix(name, "db")
+	if !isDB || i.Keyspace == nil {
+		i.Keyspace = nil
+		return
+	}
+	i.Keyspace[int(number(db))] = Keyspace{
+		Keys:          number(part(value, "keys")),
+		WithTTL:       number(part(value, "expires")),
+		WithFieldTTLs: number(part(value, "subexpiry")) + number(part(value, "keys_with_volatile_items")),
+	}
+}
+
+func (i *Info) readField(name, value string) {
+	switch name {
+	case "run_id":
+		i.RunID = value
+	case "role":
+		i.Known, i.Replica = true, value != "master"
+	case "master_replid", "master_replid2":
+		if strings.Trim(value, "0") == "" {
+			return
+		}
+		i.History = append(i.History, value)
+		if name == "master_replid2" {
+			i.Promoted, i.formerLine = true, value
+		}
+	case "total_net_repl_input_bytes":
+		i.Promoted = i.Promoted || number(value) > 0
+	case "loading":
+		i.Loading = value == "1"
+	case "used_memory":
+		i.Memory.Used += number(value)
+	case "mem_not_counted_for_evict":
+		i.Memory.Used -= number(value)
+	case "maxmemory":
+		i.Memory.Limit = number(value)
+	case "maxmemory_policy":
+		i.Memory.Policy = value
+	case "mem_clients_slaves":
+		i.ReplicaBuffers = number(value)
+	case "total_commands_processed":
+		i.Commands = number(value)
+	case "master_repl_offset":
+		i.Offset = number(value)
+	default:
+		if strings.HasPrefix(name, "slave") && part(value, "state") == "online" {
+			i.Replicas = append(i.Replicas, Replica{
+				Addr:   net.JoinHostPort(part(value, "ip"), part(value, "port")),
+				Offset: number(part(value, "offset")),
+				Quiet:  time.Duration(number(part(value, "lag"))) * time.Second,
+			})
+		}
+	}
 }
 
 func number(text string) int64 {
@@ -86,38 +159,9 @@ func number(text string) int64 {
 	return n
 }
 
-// part returns one number of a list such as keys=3,expires=1.
-func part(list, name string) int64 {
+// part returns one value of a list such as keys=3,expires=1.
+func part(list, name string) string {
 	_, rest, _ := strings.Cut(","+list, ","+name+"=")
 	value, _, _ := strings.Cut(rest, ",")
-	return number(value)
-}
-
-// Abilities are what a node can do for our user.
-type Abilities struct {
-	rules.Abilities
-	Deadlines bool // PEXPIRETIME
-	NoTouch   bool // leased connections leave idle times alone
-	Restore   bool
-}
-
-// Probe finds the node's abilities by trying commands that change nothing. Memory and Restore
-// are tried only if asked for, because a refusal shows in the server's ACL log.
-func Probe(conn *Conn, memory, restore bool) (can Abilities, err error) {
-	const key = rules.OwnPrefix + "probe"
-	// PEXPIRETIME came with PEXPIRE's conditions, and unlike them it is not a write.
-	conn.Put("pexpiretime", key)
-	if memory {
-		conn.Put("memory", "usage", key)
-	}
-	if restore {
-		conn.Put("restore", key, "0", "not a dump")
-	}
-	conn.Flush()
-	err = conn.next().Err
-	can.Conditions, can.Deadlines = !unknownCommand(err), !Absent(err)
-	can.Memory = memory && !Absent(conn.next().Err)
-	can.Restore = restore && !Absent(conn.next().Err)
-	can.NoTouch = conn.NoTouch
-	return can, conn.err
+	return value
 }

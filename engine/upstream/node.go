@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -101,6 +102,7 @@ func (n *Node) greet(c *Conn) error {
 	}
 	logins := c.owed
 	if c.pool.db != 0 {
+		c.Put("select", strconv.Itoa(math.MaxInt32))
 		c.Put("select", strconv.Itoa(c.pool.db))
 	}
 	needed := c.owed
@@ -113,6 +115,14 @@ func (n *Node) greet(c *Conn) error {
 	// A server with no password takes any through HELLO, as go-redis sends it, but not through AUTH.
 	if err := replies[0].Err; err != nil && strings.Contains(err.Error(), "without any password configured") {
 		replies[0].Err = nil
+	}
+	// A server that has every database has only one.
+	if c.pool.db != 0 && c.err == nil {
+		if replies[logins].Err == nil {
+			replies[logins].Err = refusal("ERR DB index is out of range: this server answers OK to any SELECT, and stays in database 0")
+		} else {
+			replies[logins].Err = nil
+		}
 	}
 	first := replies[0].Err
 	switch {

@@ -48,8 +48,9 @@ func Time(reply *Value) (time.Time, error) {
 
 // reader parses replies. It takes memory as bytes arrive, whatever length they claim.
 type reader struct {
-	in    *bufio.Reader
-	texts strings.Builder
+	in       *bufio.Reader
+	texts    strings.Builder
+	received int64
 }
 
 func newReader(from io.Reader) *reader { return &reader{in: bufio.NewReaderSize(from, 32<<10)} }
@@ -112,6 +113,7 @@ func (r *reader) reserve(n int) int {
 }
 
 func (r *reader) bulk(n int) (string, error) {
+	r.received += int64(n)
 	start := r.reserve(n)
 	for left := n; left > 0; {
 		part, err := r.in.Peek(min(left, r.in.Size()))
