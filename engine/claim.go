@@ -101,7 +101,8 @@ func (c *claims) release() {
 // send runs a command that is safe to repeat, through failovers.
 func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...string) (upstream.Value, error) {
 	key := claimPrefix + name
-	for deadline := time.Now().Add(patience); ctx.Err() == nil; await(ctx, nil, 100*time.Millisecond) {
+	deadline := time.Now().Add(patience)
+	for ctx.Err() == nil {
 		request := &upstream.Request{DB: c.db, Key: key}
 		replies, err := c.batcher.Do(request.Add(append([]string{verb, key}, args...)...))
 		passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
@@ -111,6 +112,7 @@ func (c *claims) send(ctx context.Context, patience time.Duration, verb, name st
 		case !passing || time.Now().After(deadline):
 			return upstream.Value{}, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
 		}
+		await(ctx, nil, retryPause)
 	}
 	return upstream.Value{}, ctx.Err()
 }

@@ -26,7 +26,8 @@ type Handle struct {
 func (e *Engine) Find(id, user string) (Handle, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if j := e.jobs[id]; j != nil && (user == "" || user == j.status.User) {
+	j := e.jobs[id]
+	if j != nil && (user == "" || user == j.status.User) {
 		return Handle{e, j}, nil
 	}
 	return Handle{}, fmt.Errorf("no job %s; CLEAN.JOBS lists those that this process remembers", rules.Brief(id))
@@ -47,6 +48,11 @@ func (h Handle) Wait(ctx context.Context, most time.Duration) Status {
 
 // Cancel stops the job between steps, and waits for that.
 func (h Handle) Cancel(ctx context.Context, user string) Status {
+	h.e.mu.Lock()
+	if !h.j.status.State.Ended() {
+		h.j.stoppedByUser = true
+	}
+	h.e.mu.Unlock()
 	h.j.cancel(cancelled("CLEAN.CANCEL by " + rules.Quote(user)))
 	return h.Wait(ctx, 0)
 }

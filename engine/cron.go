@@ -35,7 +35,8 @@ func (s wallClock) Next(after time.Time) time.Time {
 	_, offset := after.In(s.loc).Zone()
 	shown := after.Add(time.Duration(offset)*time.Second - greatestChange).UTC()
 	for {
-		if shown = s.inUTC.Next(shown); shown.IsZero() {
+		shown = s.inUTC.Next(shown)
+		if shown.IsZero() {
 			return shown
 		}
 		due := time.Date(shown.Year(), shown.Month(), shown.Day(), shown.Hour(), shown.Minute(), 0, 0, s.loc)
@@ -51,7 +52,8 @@ func ParseSchedule(text string, loc *time.Location) (Schedule, error) {
 		return nil, fmt.Errorf(`schedule %s: %w; write five cron fields such as "0 3 * * *", or "@every 10m"`, rules.Brief(text), err)
 	}
 	line := strings.TrimSpace(text)
-	if period, ok := strings.CutPrefix(line, "@every"); ok {
+	period, periodic := strings.CutPrefix(line, "@every")
+	if periodic {
 		d, err := rules.ParseDuration(strings.TrimSpace(period))
 		if err != nil {
 			return bad(err)

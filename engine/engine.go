@@ -5,7 +5,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -42,7 +41,7 @@ type Config struct {
 	Observer Observer
 	// Patience is how long a fault of the upstream is waited out.
 	Patience time.Duration
-	// Takeover is how long a job whose client has gone waits for the same command.
+	// Takeover is how long a job with an ID, or one that is not repeatable, waits for a client that has gone.
 	Takeover time.Duration
 }
 
@@ -75,13 +74,13 @@ type Engine struct {
 	reloading sync.Mutex
 	reloaded  chan struct{}
 
-	mu      sync.Mutex // guards what follows, and every job and ticket
+	mu      sync.Mutex // guards what follows, and every job and call
 	runs    map[string]RuleRun
 	jobs    map[string]*job
 	running []*job
-	ended   []*job // oldest first
-	tickets map[fingerprint][]*ticket
-	moved   chan struct{} // closed and replaced when a job ends or a ticket changes
+	ended   []*job        // oldest first
+	calls   []*call       // with no ID, that may bear on later ones
+	moved   chan struct{} // closed and replaced when a job ends or a call changes
 }
 
 // New checks the rules. It does not contact the upstream.
@@ -96,7 +95,7 @@ func New(config Config) (*Engine, error) {
 	config.BackupKeep = cmp.Or(config.BackupKeep, DefaultBackupKeep)
 	e := &Engine{
 		config: config, target: sweep.NewTarget(config.Upstream),
-		runs: map[string]RuleRun{}, jobs: map[string]*job{}, tickets: map[fingerprint][]*ticket{},
+		runs: map[string]RuleRun{}, jobs: map[string]*job{},
 		reloaded: make(chan struct{}, 1), moved: make(chan struct{}),
 	}
 	e.rules.Store(set)
@@ -127,31 +126,8 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 }
 
-var errNoStateDir = errors.New("backups need a folder; give redsweep one with --state-dir")
-
-// Backups lists the backups that can still be undone, newest first, whichever process made them.
-func (e *Engine) Backups() ([]journal.Entry, error) {
-	if e.store == nil {
-		return nil, nil
-	}
-	all, err := e.store.List()
-	var open []journal.Entry
-	for _, entry := range all {
-		if !entry.Undone && entry.Err == nil {
-			open = append(open, entry)
-		}
-	}
-	return open, err
-}
-
-func (e *Engine) prune() {
-	if e.store == nil {
-		return
-	}
-	if err := e.store.Prune(e.config.BackupKeep); err != nil {
-		e.config.Log.Warn("cannot remove old backups", "error", err)
-	}
-}
+// retryPause is the time between tries at an upstream that has a fault.
+const retryPause = 100 * time.Millisecond
 
 // await waits for ready for at most d, and reports whether ctx is still alive.
 func await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {

@@ -6,10 +6,11 @@ import "slices"
 func (e *Engine) Status(id string) (Status, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if j := e.jobs[id]; j != nil {
-		return j.snapshot(), true
+	j := e.jobs[id]
+	if j == nil {
+		return Status{}, false
 	}
-	return Status{}, false
+	return j.snapshot(), true
 }
 
 // Jobs returns the jobs under way and then those that have ended, each newest first.
@@ -35,7 +36,8 @@ func (e *Engine) remember(j *job) {
 	}
 	total := 0
 	for _, old := range slices.Backward(e.ended) {
-		if total += old.bulk; total > historyBytes && old.bulk > 0 && old.clients == 0 && old != j {
+		total += old.bulk
+		if total > historyBytes && old.bulk > 0 && old.clients == 0 && old != j {
 			old.status.shrink()
 			old.bulk = 0
 		}

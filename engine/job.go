@@ -18,11 +18,15 @@ import (
 
 // job is one run of a plan. Engine.mu guards all that changes.
 type job struct {
-	status Status // complete once it has ended
-	print  fingerprint
-	rules  []string // the named rules that it runs, unless it is only a dry run of them
-	// unsafe: a second pass would change the same keys again. once: it would, or would pass LIMIT.
-	unsafe, once bool
+	status      Status   // complete once it has ended
+	warnings    []string // its own, beside those of its sweep
+	fingerprint digest
+	definition  digest
+	hasID       bool     // its client chose the ID
+	rules       []string // the named rules that it runs, unless it is only a dry run of them
+	rerun       rules.RerunEffect
+	// freedByUndo means that it makes a backup, and may run again once that has been restored.
+	freedByUndo bool
 
 	cancel      context.CancelCauseFunc
 	begun, done chan struct{}
@@ -31,10 +35,11 @@ type job struct {
 	rate        int64 // as retuned
 	load        int
 
-	clients  int
-	detached bool        // it does not depend on its clients
-	expiry   *time.Timer // runs while it is held for want of a client
-	bulk     int
+	clients       int
+	detached      bool  // it does not depend on its clients
+	latest        *call // the last to come or go
+	stoppedByUser bool
+	bulk          int
 }
 
 // cancelled is why a job was stopped on purpose.
@@ -52,8 +57,9 @@ func newID() string {
 	return string(id)
 }
 
-// start runs a plan as a new job, with e.mu held.
-func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
+// start runs an order as a new job, with e.mu held.
+func (e *Engine) start(o *Order) (*job, error) {
+	plan := o.plan
 	if e.ctx.Err() != nil {
 		return nil, context.Cause(e.ctx)
 	}
@@ -70,8 +76,8 @@ func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
 		return nil, fmt.Errorf("%d jobs are running, which is the limit; wait for one, or find one with CLEAN.JOBS and stop it with CLEAN.CANCEL", taken)
 	}
 	id := o.ID
-	if old := e.jobs[id]; old != nil {
-		e.forget(old)
+	if e.jobs[id] != nil {
+		e.forget(e.jobs[id])
 	}
 	for id == "" || e.jobs[id] != nil {
 		id = newID()
@@ -79,44 +85,57 @@ func (e *Engine) start(o *Order, plan *rules.Plan) (*job, error) {
 	j := &job{
 		status: Status{
 			ID: id, State: Running, Form: plan.Form, Dry: plan.Dry, Named: plan.Named,
-			Command: plan.Command(), User: o.User, Started: time.Now(),
+			Command: o.understood(), User: o.User, Started: time.Now(),
 		},
-		print: o.print, unsafe: plan.Rerun() == rules.RewritesKeys, once: plan.Rerun() != rules.Harmless, holds: map[string]bool{},
-		begun: make(chan struct{}), done: make(chan struct{}),
-	}
-	if plan.Form == rules.Undo {
-		j.status.Command = strings.Replace(j.status.Command, "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.command.Undo), 1)
+		fingerprint: o.fingerprint, definition: o.definition, hasID: o.ID != "",
+		rerun: plan.Rerun(), freedByUndo: freedByUndo(plan),
+		holds: map[string]bool{}, begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, r := range plan.Rules {
 		if plan.Named && !o.Dry {
 			j.rules = append(j.rules, r.Name)
 		}
 	}
-	e.jobs[id], e.running = j, append(e.running, j)
+	e.jobs[id] = j
+	e.running = append(e.running, j)
 	e.recordRun(j)
 
 	ctx, cancel := context.WithCancelCause(e.ctx)
 	j.cancel = cancel
-	log := e.config.Log.With("job", id, "user", o.User, "client", o.Client, "command", abridge(j.status.Command))
-	if plan.Named {
-		log = log.With("rules", j.rules)
-	}
 	e.working.Go(func() {
 		defer cancel(nil)
-		log.Info("job started")
 		e.config.Observer.JobStarted()
-		e.finish(j, log, e.run(ctx, j, log, plan, o.command.Undo))
+		err := e.run(ctx, j, o)
+		e.finish(j, e.logger(j, o), err)
 	})
 	return j, nil
 }
 
-func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.Plan, undo string) (err error) {
+// logger is for the job's own goroutine, which alone changes its command.
+func (e *Engine) logger(j *job, o *Order) *slog.Logger {
+	log := e.config.Log.With("job", j.status.ID, "user", o.User, "client", o.Client, "command", abridge(j.status.Command))
+	if j.status.Named {
+		return log.With("rules", j.rules)
+	}
+	return log
+}
+
+func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			log.Error("job panicked", "panic", cause, "stack", string(debug.Stack()))
+		cause := recover()
+		if cause != nil {
+			e.logger(j, o).Error("job panicked", "panic", cause, "stack", string(debug.Stack()))
 			err = errors.New("internal error; redsweep's log has the details")
 		}
 	}()
+	plan := o.plan
+	if plan.UsesNow() {
+		plan, err = e.planByServerClock(ctx, j, o)
+	}
+	e.logger(j, o).Info("job started")
+	if err != nil {
+		return err
+	}
 	config := sweep.Config{Protects: e.Protects, BackupKeep: e.config.BackupKeep, Changed: e.config.Changed, Waited: e.config.Observer.Waited}
 	config.Backup = func(names []string) (*journal.Writer, error) {
 		e.prune()
@@ -124,8 +143,9 @@ func (e *Engine) run(ctx context.Context, j *job, log *slog.Logger, plan *rules.
 		return e.store.Create(journal.Header{Job: s.ID, User: s.User, Command: abridge(s.Command), Created: s.Started, Upstream: names})
 	}
 	if plan.Form == rules.Undo {
-		// Opening reads the whole file. Within the job, a client that times out meanwhile can take over.
-		if config.Undo, err = e.store.Open(undo); err != nil {
+		// Opening reads the whole file. Within the job, a client that times out meanwhile can resume it.
+		config.Undo, err = e.store.Open(o.command.Undo)
+		if err != nil {
 			return err
 		}
 		defer config.Undo.Close()
@@ -156,12 +176,13 @@ func (e *Engine) finish(j *job, log *slog.Logger, err error) {
 		j.hold(reason, false)
 	}
 	s := j.snapshot()
-	switch why, stopped := errors.AsType[cancelled](err); {
+	why, stopped := errors.AsType[cancelled](err)
+	switch {
 	case stopped:
 		s.State = Cancelled
 		s.warn("cancelled: " + string(why))
 	case err != nil:
-		s.State, s.Err = Failed, advise(err)
+		s.State, s.Err = Failed, advise(err, &s)
 	case s.Limited:
 		s.State = Limited
 	case s.Skipped > 0:
@@ -199,6 +220,7 @@ func (j *job) snapshot() Status {
 	if j.sweep != nil {
 		s.Status = j.sweep.Status()
 	}
+	s.Warnings = slices.Concat(j.warnings, s.Warnings)
 	if len(j.holds) > 0 {
 		s.State = Paused
 	}
@@ -206,7 +228,7 @@ func (j *job) snapshot() Status {
 	return s
 }
 
-// hold sets or lifts one reason to stand still. Each stands on its own, so a pause outlasts a takeover.
+// hold sets or lifts one reason to stand still. Each stands on its own, so a pause outlasts a re-send.
 func (j *job) hold(reason string, on bool) {
 	switch {
 	case on && !j.holds[reason]:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,6 +62,23 @@ func TestCancelledIDStartsAfreshOnlyIfSafe(t *testing.T) {
 	}
 }
 
+func TestRetryWithAnIDDoesNotDefeatAnEarlyCancel(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	r := newRig(t, server.URL(), Config{})
+	const line = trim + " ASYNC ID x"
+	server.Freeze()
+	r.run(line)
+	job := r.until(Running)
+	job.Pause()
+	server.Thaw()
+	job.Cancel(t.Context(), "ops")
+	s := r.run(line)
+	if s.State != Cancelled || !s.Replayed {
+		t.Fatalf("got %+v", s)
+	}
+}
+
 func TestLimitOnRunningJobs(t *testing.T) {
 	r, _ := listRig(t, Config{Takeover: 100 * time.Millisecond})
 	const line = "PREFIX l: DEL DRY RATE 1"
@@ -89,7 +107,8 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 	jobs, whole := e.Jobs(), 0
 	for _, s := range jobs {
-		if wantDone(t, s, 1); s.Sample != nil {
+		wantDone(t, s, 1)
+		if s.Sample != nil {
 			whole++
 		}
 	}
@@ -126,6 +145,64 @@ func TestPanicFailsOneJob(t *testing.T) {
 	wantDone(t, r.run("PREFIX l:b DEL"), 1)
 }
 
+func TestProxyThatHangsUp(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	for _, command := range []string{"HELLO", "CLIENT", "TIME", "INFO", "PEXPIRETIME", "SCAN"} {
+		proxy := redistest.NewProxy(t, server.Addr)
+		proxy.Intercept(func(args []string) redistest.Verdict {
+			if args[0] == command || args[0] == "SCAN" {
+				return redistest.HangUp
+			}
+			return redistest.Pass
+		})
+		r := newRig(t, proxy.URL(), Config{Patience: 50 * time.Millisecond})
+		text := fmt.Sprint(r.run("PREFIX k: XTRIM OLDER 1m").Err)
+		if !strings.Contains(text, "SCAN was not answered") || !strings.Contains(text, "proxy") {
+			t.Errorf("hanging up on %s: %s", command, text)
+		}
+	}
+}
+
+func TestNoProxyIsBlamedOnceScanWasAnswered(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	fillLists(t, server.Client)
+	proxy := redistest.NewProxy(t, server.Addr)
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "UNLINK" {
+			return redistest.HangUp
+		}
+		return redistest.Pass
+	})
+	s := newRig(t, proxy.URL(), Config{Patience: 50 * time.Millisecond}).run("PREFIX l: DEL")
+	if s.Err == nil || strings.Contains(s.Err.Error(), "proxy") {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestUnreadClockIsNotReplacedByOurOwn(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	fillLists(t, server.Client)
+	proxy := redistest.NewProxy(t, server.Addr)
+	var faults atomic.Int64
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "TIME" && faults.Add(-1) >= 0 {
+			return redistest.Reply("-BUSY Redis is busy running a script\r\n")
+		}
+		return redistest.Pass
+	})
+	const line = "PREFIX l: WHERE now>0 DEL"
+	faults.Store(1000)
+	s := newRig(t, proxy.URL(), Config{Patience: 50 * time.Millisecond}).run(line)
+	if s.State != Failed || s.Changed != 0 {
+		t.Fatalf("got %+v", s)
+	}
+	faults.Store(2)
+	wantDone(t, newRig(t, proxy.URL(), Config{}).run(line), lists)
+}
+
 func TestLogLines(t *testing.T) {
 	r, _ := listRig(t, Config{})
 	s, err := r.try(context.Background(), "ann", "PREFIX l: DEL")
@@ -160,5 +237,20 @@ func TestOldBackupsArePruned(t *testing.T) {
 	redistest.Eventually(t, "the hourly pruning's first round", func() bool {
 		backups, err := r.Backups()
 		return err == nil && len(backups) == 0
+	})
+}
+
+func TestAsyncReplyHasTheServersCutOffs(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "TIME" {
+			return redistest.Reply("*2\r\n$10\r\n1500000060\r\n$1\r\n0\r\n")
+		}
+		return redistest.Pass
+	})
+	r := newRig(t, proxy.URL(), Config{})
+	redistest.Eventually(t, "a reply that was not hurried by a slow machine", func() bool {
+		return strings.Contains(r.run("MATCH s XTRIM OLDER 1m ASYNC").Command, "1500000000000")
 	})
 }

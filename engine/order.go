@@ -33,13 +33,19 @@ type Order struct {
 	Sender
 
 	command Command
+	rules   *ruleset
 	site    rules.Site
 	env     rules.Env
-	print   fingerprint
+	// fingerprint is equal for the same command from the same user and database.
+	fingerprint digest
+
+	// These are set by resolve.
+	plan *rules.Plan
+	// definition differs where a reload has changed what the command means.
+	definition digest
 }
 
-// fingerprint is equal for the same command from the same user and database.
-type fingerprint [sha256.Size]byte
+type digest [sha256.Size]byte
 
 // UsageError is a fault in how a command was written.
 type UsageError struct{ error }
@@ -48,12 +54,18 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Parse reads a command against the rules of this moment.
 func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
-	return e.parse(e.ruleset().Ruleset, from, c)
+	return e.parse(e.ruleset(), from, c, time.Now())
 }
 
-func (e *Engine) parse(set Ruleset, from Sender, c Command) (*Order, error) {
+func (e *Engine) parse(set *ruleset, from Sender, c Command, now time.Time) (*Order, error) {
+	env := rules.Env{Now: now, Location: set.Location}
+	request, err := rules.Parse(c.Form, c.Words, env)
+	if err != nil {
+		return nil, UsageError{err}
+	}
+	request.Dry = request.Dry || c.Dry
 	o := &Order{
-		Sender: from, command: c, env: rules.Env{Now: time.Now(), Location: set.Location},
+		Request: request, Sender: from, command: c, rules: set, env: env,
 		site: rules.Site{Named: set.Named, DB: e.config.Upstream.DB()},
 	}
 	if from.Selected {
@@ -61,31 +73,57 @@ func (e *Engine) parse(set Ruleset, from Sender, c Command) (*Order, error) {
 	} else if o.site.DB != 0 {
 		o.site.SessionDB = -1
 	}
-	var err error
-	if o.Request, err = rules.Parse(c.Form, c.Words, o.env); err != nil {
-		return nil, UsageError{err}
-	}
-	o.Dry = o.Dry || c.Dry
-	o.print = sha256.Sum256(fmt.Appendf(nil, "%q %d %d %t %q %q", from.User, o.site.SessionDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
+	o.fingerprint = sha256.Sum256(fmt.Appendf(nil, "%q %d %d %t %q %q", from.User, o.site.SessionDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
 	return o, nil
 }
 
-func (o *Order) plan() (*rules.Plan, error) {
-	plan, err := o.Plan(o.site, o.env)
+// resolve chooses the order's rules and databases.
+func (o *Order) resolve() (err error) {
+	o.plan, err = o.Plan(o.site, o.env)
 	if err != nil {
-		return nil, UsageError{err}
+		return UsageError{err}
 	}
-	return plan, nil
+	chosen := map[string]bool{}
+	for _, r := range o.plan.Rules {
+		chosen[r.Name] = true
+	}
+	text := []byte(o.rules.Location.String())
+	for _, n := range o.rules.Named {
+		if chosen[n.Name] {
+			text = fmt.Appendf(text, " %q %q", n.Name, n.Command())
+		}
+	}
+	o.definition = sha256.Sum256(text)
+	return nil
 }
 
-// prepare parses and plans a command in one go.
-func (e *Engine) prepare(set Ruleset, from Sender, c Command) (*Order, *rules.Plan, error) {
-	o, err := e.parse(set, from, c)
+// prepare parses and resolves a command in one go.
+func (e *Engine) prepare(set *ruleset, from Sender, c Command, now time.Time) (*Order, error) {
+	o, err := e.parse(set, from, c, now)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	plan, err := o.plan()
-	return o, plan, err
+	return o, o.resolve()
+}
+
+// follow prepares an order again if a reload has replaced its rules.
+func (e *Engine) follow(o *Order) error {
+	if o.rules == e.ruleset() {
+		return nil
+	}
+	fresh, err := e.prepare(e.ruleset(), o.Sender, o.command, time.Now())
+	if err == nil {
+		*o = *fresh
+	}
+	return err
+}
+
+// understood is the command as its plan has it, with cut-offs worked out.
+func (o *Order) understood() string {
+	if o.Form == rules.Undo {
+		return strings.Replace(o.plan.Command(), "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.command.Undo), 1)
+	}
+	return o.plan.Command()
 }
 
 // clauses reduces words that parse to what they ask for, whatever their case and order.

@@ -45,7 +45,8 @@ func newRig(t *testing.T, url string, config Config) *rig {
 		if err := r.Close(context.Background()); err != nil {
 			t.Error(err)
 		}
-		if up.Close(); t.Failed() {
+		up.Close()
+		if t.Failed() {
 			t.Log(r.logged())
 		}
 	})

@@ -107,7 +107,8 @@ func (e *Engine) Rules() []RuleStatus {
 	for i, n := range set.Named {
 		all[i] = RuleStatus{Named: n, Last: e.runs[n.Name]}
 		all[i].Last.Started = all[i].Last.Started.In(set.Location)
-		if schedule := set.schedules[n.Name]; schedule != nil {
+		schedule := set.schedules[n.Name]
+		if schedule != nil {
 			all[i].Next = schedule.Next(time.Now()).In(set.Location)
 		}
 	}
@@ -115,8 +116,9 @@ func (e *Engine) Rules() []RuleStatus {
 }
 
 func (e *Engine) recordRun(j *job) {
+	s := &j.status
 	for _, name := range j.rules {
-		if s := &j.status; !e.runs[name].Started.After(s.Started) {
+		if !e.runs[name].Started.After(s.Started) {
 			e.runs[name] = RuleRun{s.ID, s.State, s.Started}
 		}
 	}

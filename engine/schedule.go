@@ -24,14 +24,16 @@ func (e *Engine) StartSchedules() {
 	}
 	e.working.Go(e.keepSchedules)
 	e.working.Go(func() {
-		for e.prune(); await(e.ctx, nil, time.Hour); {
+		e.prune()
+		for await(e.ctx, nil, time.Hour) {
 			e.prune()
 		}
 	})
 }
 
 func (e *Engine) keepSchedules() {
-	for after := time.Now().Round(0); ; {
+	after := time.Now().Round(0)
+	for {
 		set := e.ruleset()
 		due, named := set.next(after)
 		// Timers do not follow the wall clock, so look at it now and then.
@@ -46,7 +48,8 @@ func (e *Engine) keepSchedules() {
 		if named != nil && !now.Before(due) {
 			e.working.Go(func() { e.runDue(set, due, named) })
 			now = due // other rules may have come due since
-			if oldest := time.Now().Add(-mostLate).Round(0); now.Before(oldest) {
+			oldest := time.Now().Add(-mostLate).Round(0)
+			if now.Before(oldest) {
 				now = oldest
 			}
 		}
@@ -59,14 +62,17 @@ func (e *Engine) keepSchedules() {
 // next returns the first due time after another, and its rules in file order.
 func (set *ruleset) next(after time.Time) (due time.Time, named []rules.Named) {
 	for _, n := range set.Named {
-		if schedule := set.schedules[n.Name]; schedule != nil {
-			switch at := schedule.Next(after); {
-			case at.IsZero():
-			case named == nil || at.Before(due):
-				due, named = at, []rules.Named{n}
-			case at.Equal(due):
-				named = append(named, n)
-			}
+		schedule := set.schedules[n.Name]
+		if schedule == nil {
+			continue
+		}
+		at := schedule.Next(after)
+		switch {
+		case at.IsZero():
+		case named == nil || at.Before(due):
+			due, named = at, []rules.Named{n}
+		case at.Equal(due):
+			named = append(named, n)
 		}
 	}
 	return due, named
@@ -120,7 +126,8 @@ func (e *Engine) claimRule(c *claims, set *ruleset, due time.Time, n rules.Named
 		// With no claim every sidecar runs it, and a full server is when it is needed most.
 		one := set.Ruleset
 		one.Named = []rules.Named{n}
-		if _, plan, planErr := e.planAll(one); planErr != nil || plan.Rerun() != rules.Harmless {
+		o, orderErr := e.orderAll(one)
+		if orderErr != nil || o.plan.Rerun() != rules.Harmless {
 			return "full", fmt.Errorf("%w, and repeating the rule is not safe", err)
 		}
 	case err != nil:
@@ -146,18 +153,20 @@ func claimName(n rules.Named) string {
 	return "rule:" + n.Name
 }
 
-func (e *Engine) planAll(set Ruleset) (*Order, *rules.Plan, error) {
-	return e.prepare(set, Sender{User: Scheduler}, Command{Form: rules.Clean, Words: []string{"RULE", "*"}})
+// orderAll is the scheduler's order to run every rule of a set.
+func (e *Engine) orderAll(set Ruleset) (*Order, error) {
+	all := Command{Form: rules.Clean, Words: []string{"RULE", "*"}}
+	return e.prepare(&ruleset{Ruleset: set}, Sender{User: Scheduler}, all, time.Now())
 }
 
 func (e *Engine) startScheduled(set Ruleset) (*job, error) {
-	o, plan, err := e.planAll(set)
+	o, err := e.orderAll(set)
 	if err != nil {
 		return nil, err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.start(o, plan)
+	return e.start(o)
 }
 
 func (e *Engine) passOver(n rules.Named, due time.Time, reason string, err error) {

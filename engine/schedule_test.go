@@ -169,7 +169,8 @@ func TestRuleStillRunningIsPassedOver(t *testing.T) {
 	first.Go(func() { fire(at, b) })
 	b.until(Running).Resume(fullRate, 0)
 	first.Wait()
-	if fire(time.Now().Add(-2*mostLate), a); !a.hasPassed("slow missed") {
+	fire(time.Now().Add(-2*mostLate), a)
+	if !a.hasPassed("slow missed") {
 		t.Error("a time long past was not passed over")
 	}
 	wantPasses(t, server.Client, 2)
@@ -186,7 +187,8 @@ func TestScheduleOnAFullServer(t *testing.T) {
 	r := newRig(t, server.URL(), scheduled(named("trim", trim, yearly), named("purge", "PREFIX k: DEL", yearly)))
 	fire(time.Now(), r)
 	wantDone(t, r.until(Done).Status(), 100)
-	if wantPasses(t, server.Client, 0); !r.hasPassed("trim full") {
+	wantPasses(t, server.Client, 0)
+	if !r.hasPassed("trim full") {
 		t.Error("the rule that is unsafe to repeat was not reported")
 	}
 }
@@ -215,7 +217,8 @@ func TestNoClaimNoRun(t *testing.T) {
 	server := redistest.Start(t, "--rename-command", "SET", "")
 	fillLists(t, server.Client)
 	r := newRig(t, server.URL(), scheduled(named("trim", trim, yearly)))
-	if fire(time.Now(), r); !r.hasPassed("trim unclaimed") || len(r.Jobs()) > 0 {
+	fire(time.Now(), r)
+	if !r.hasPassed("trim unclaimed") || len(r.Jobs()) > 0 {
 		t.Fatal("the rule ran with no claim, or nothing was reported")
 	}
 }
@@ -262,7 +265,8 @@ func TestReload(t *testing.T) {
 	withArgs := named("erase", "PREFIX l:<id> DEL", "@daily")
 	withArgs.Args = []string{"id"}
 	for _, bad := range []rules.Named{withArgs, named("x", "PREFIX l: DEL", "often"), named("x", "MATCH * DEL", "")} {
-		if file.Named = []rules.Named{bad}; r.Reload() == nil {
+		file.Named = []rules.Named{bad}
+		if r.Reload() == nil {
 			t.Errorf("%+v was accepted", bad)
 		}
 	}

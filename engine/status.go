@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ const (
 // Ended reports whether the state is a final one.
 func (s State) Ended() bool { return s != Running && s != Paused }
 
+func (s State) cutShort() bool { return s == Cancelled || s == Failed }
+
 // Status is a job at one moment. Its slices are shared and must not be changed.
 type Status struct {
 	ID      string
@@ -41,6 +44,10 @@ type Status struct {
 	Err     error // why it failed
 	// BackupMade is, for an undo, when the job that it takes back started.
 	BackupMade time.Time
+	// Resumed and Replayed are set by Submit, where an earlier command started the job: it was unfinished, or had ended.
+	Resumed, Replayed bool
+	// Undoable is set by History.
+	Undoable bool
 	sweep.Status
 }
 
@@ -69,13 +76,21 @@ var remedies = [][2]string{
 	{"deadline exceeded", "check the address, and that only a TLS server has rediss:// or upstream_tls"},
 }
 
+var hungUp = regexp.MustCompile(`\bEOF\b|connection reset|broken pipe`)
+
 // advise adds what to do about a failure to reach the upstream, or to be let in.
-func advise(err error) error {
-	if strings.Contains(err.Error(), "NOPERM") {
+func advise(err error, s *Status) error {
+	text := err.Error()
+	if strings.Contains(text, "NOPERM") {
 		return fmt.Errorf("%w; docs/acl.md lists what to grant", err)
 	}
+	// A proxy hangs up on the first command that it lacks, which is seldom SCAN itself.
+	if hungUp.MatchString(text) && s.Scans == 0 && s.Form != rules.Undo {
+		return fmt.Errorf("%w; the upstream hung up, and SCAN was not answered. A proxy such as twemproxy may be the cause: "+
+			"name a server behind it with --upstream. If the server uses TLS, write rediss://", err)
+	}
 	for _, r := range remedies {
-		if text := err.Error(); strings.HasPrefix(text, "upstream ") && strings.Contains(text, r[0]) {
+		if strings.HasPrefix(text, "upstream ") && strings.Contains(text, r[0]) {
 			return fmt.Errorf("%w; %s", err, r[1])
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/engine"
-	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 )
@@ -46,16 +45,13 @@ func (s *sidecar) printOutcome(reply command.Reply, again []string) {
 		return
 	}
 	printReply(os.Stdout, reply)
-	backups, _ := s.engine.Backups()     // a folder that cannot be read has failed the job already
-	ours := func(e journal.Entry) bool { // an earlier job may have had the same ID
-		return e.Header.Job == job.ID && e.Header.Created.UnixMilli() == job.Started.UnixMilli()
-	}
-	if slices.ContainsFunc(backups, ours) {
+	backup, found := s.engine.BackupOf(&job)
+	if found && !backup.Undone {
 		lead := "To take it back"
 		if len(job.Rules) > 1 {
 			lead = "To take back what the rules with backup changed"
 		}
-		fmt.Printf("%s:\n  %s\n", lead, shellLine(slices.Concat(again, []string{"CLEAN.UNDO", job.ID})...))
+		fmt.Printf("%s:\n  %s\n", lead, shellLine(slices.Concat(again, []string{"CLEAN.UNDO", backup.Name})...))
 	}
 }
 

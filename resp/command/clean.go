@@ -28,10 +28,12 @@ func CleanRows(e *engine.Engine) []Row {
 			Help: "Give MATCH or PREFIX and exactly one action, or else RULE. Keywords come in any order. " +
 				"A duration is 500ms, 90s, 15m, 1h30m, 30d, 2w, or a number of seconds.\n\n" +
 				"The reply is the job's status, as CLEAN.STATUS describes it. Without ASYNC it comes when the job ends. " +
-				"If the client goes before that, the job stops writing. The same command from the same user and database within " +
-				rules.FormatDuration(engine.DefaultTakeover) + " takes the job over; after that it is cancelled. " +
-				"The same command while the first still has its client waits its turn and makes a fresh pass. " +
-				"An ID makes a re-send safe whatever became of the connection.\n\n" +
+				"If the client goes before that, the job stops writing. A sweep that is not safe to repeat is continued, with `resumed` 1, " +
+				"by the same command from the same user and database within " + rules.FormatDuration(engine.DefaultTakeover) + ". " +
+				"If it has just ended and its answer may have been lost, that command is refused, unless only LIMIT makes it unsafe. " +
+				"Any other sweep is continued only by a library's retry: within a second, after a wait of a second or more. " +
+				"Otherwise the same command waits its turn and makes a full pass. " +
+				"An ID makes a re-send safe whatever became of the connection; an old answer has `replayed` 1.\n\n" +
 				"A user with only `read` must say DRY. One with only `rules` may run named rules, adding ARG, DRY, ASYNC, ID and SAMPLE.",
 			Examples: []string{
 				"CLEAN.RUN MATCH 'cache:*' DEL BACKUP",
@@ -75,11 +77,12 @@ func CleanRows(e *engine.Engine) []Row {
 		{
 			Name: "CLEAN.STATUS", Summary: "Show a job's state and counts.", Args: id,
 			Help: "`state` is `running`, `paused`, `done`, `partial` (finished, but `skipped` is not 0), `limited`, `cancelled` or `failed` (`error` says why). " +
-				"`command` is the rule as understood.\n\n" +
+				"`command` is the rule as understood, with cut-offs by the server's clock.\n\n" +
 				"`scanned` counts the names that SCAN returned, `matched` the keys selected, and `changed` those changed, or that would be if `dry` is 1. " +
 				"A trim also counts `elements` removed and keys `emptied`; ENFORCE.TTL counts `missing_ttl` and `clamped_ttl`. " +
 				"Keys are left alone as `unknown` (the filter could not be evaluated), `protected`, `skipped` (`warnings` says why) or `errors` (the server refused).\n\n" +
 				"`progress` is an estimate from 0 to 100, `sample` lists changed names, and `rules` has each named rule's own counts. " +
+				"`resumed` or `replayed` is 1 only in the answer to a re-sent command that found its job unfinished, or ended. " +
 				"Where samples and reports grow large, older jobs keep only their totals.",
 			Arity: 2, Access: anyone, Handler: h.onJob(AccessRead, showJob),
 		},
@@ -112,7 +115,7 @@ func CleanRows(e *engine.Engine) []Row {
 		},
 		{
 			Name: "CLEAN.RELOAD", Summary: "Read the rule file again.",
-			Help:  "A file with an error is refused, and the old rules stay. Jobs under way keep the rules that they started with.",
+			Help:  "A file with an error is refused, and the old rules stay. Jobs under way keep the rules that they started with, but a new `protect` holds for them at once.",
 			Arity: 1, Access: sweeper, Handler: h.reload,
 		},
 	}
@@ -128,7 +131,8 @@ func withGrammar(form rules.Form, row Row) Row {
 			continue
 		}
 		row.Keywords = append(row.Keywords, Keyword{strings.Join(append([]string{k.Name}, k.Args...), " "), k.Help})
-		switch arg := keywordArg(k); {
+		arg := keywordArg(k)
+		switch {
 		case k.Group == rules.Action:
 			actions, actionsAt = append(actions, arg), len(row.Args)
 		case k.Repeats:

@@ -23,7 +23,8 @@ func (h cleaner) submit(c *Call, command engine.Command) Reply {
 	if err != nil {
 		return jobRefusal(err)
 	}
-	switch user := c.User; {
+	user := c.User
+	switch {
 	case user.Can(AccessSweep):
 	case user.Can(AccessRead) && (order.Dry || order.Form == rules.Report):
 	case user.Can(AccessRules) && order.AsWritten():
@@ -57,7 +58,8 @@ func (h cleaner) onJob(word Access, do func(*Call, engine.Handle) Reply) func(*C
 		if err != nil {
 			return Fail(err)
 		}
-		if owner := jobOwner(c, word); owner != "" && owner != job.Status().User {
+		owner := jobOwner(c, word)
+		if owner != "" && owner != job.Status().User {
 			return Deniedf("user %s may control only its own jobs; another's needs %s in allow", owner, word)
 		}
 		return do(c, job)
@@ -76,7 +78,8 @@ func waitForJob(c *Call, job engine.Handle) Reply {
 	var most time.Duration
 	if len(c.Args) == 2 {
 		var err error
-		if most, err = rules.ParseDuration(c.Args[1]); err != nil {
+		most, err = rules.ParseDuration(c.Args[1])
+		if err != nil {
 			return Usage(err)
 		}
 	}
@@ -95,30 +98,15 @@ func resumeJob(c *Call, job engine.Handle) Reply {
 }
 
 func (h cleaner) jobs(c *Call) Reply {
-	backups, err := h.engine.Backups()
+	history, err := h.engine.History()
 	if err != nil {
 		return Fail(err)
 	}
 	owner := jobOwner(c, AccessRead)
-	// An ID can be used again, so it takes the start to tell which job made a backup.
-	type run struct {
-		id      string
-		started int64
-	}
-	unlisted := map[run]bool{}
-	for _, b := range backups {
-		unlisted[run{b.Name, b.Header.Created.UnixMilli()}] = true
-	}
 	var list []Reply
-	for _, s := range h.engine.Jobs() {
-		if this := (run{s.ID, s.Started.UnixMilli()}); owner == "" || owner == s.User {
-			list = append(list, listedJob(&s, unlisted[this] && s.State.Ended()))
-			delete(unlisted, this)
-		}
-	}
-	for _, b := range backups {
-		if unlisted[run{b.Name, b.Header.Created.UnixMilli()}] && (owner == "" || owner == b.Header.User) {
-			list = append(list, listedBackup(b.Name, b.Header))
+	for _, s := range history {
+		if owner == "" || owner == s.User {
+			list = append(list, listedJob(&s))
 		}
 	}
 	return Array(list...)

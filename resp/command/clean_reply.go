@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine"
-	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
@@ -34,6 +33,7 @@ func jobSummary(s *engine.Status) []Field {
 
 func jobStatus(s engine.Status) Reply {
 	fields := append(jobSummary(&s), Field{"sample", Strings(s.Sample)}, Field{"warnings", Strings(s.Warnings)})
+	fields = append(fields, Field{"resumed", Bool(s.Resumed)}, Field{"replayed", Bool(s.Replayed)})
 	if s.Named {
 		fields = append(fields, Field{"rules", ArrayOf(s.Rules, func(r sweep.RuleCounts) Reply {
 			return Map(append([]Field{{"name", Bulk(r.Name)}, {"dry", Bool(s.Dry || r.Dry)}}, Counts(&r.Counts)...)...)
@@ -60,7 +60,7 @@ func jobResult(s engine.Status) Reply {
 }
 
 func jobRefusal(err error) Reply {
-	if _, ok := errors.AsType[engine.UsageError](err); ok {
+	if errors.As(err, &engine.UsageError{}) {
 		return Usage(err)
 	}
 	return Fail(err)
@@ -81,16 +81,12 @@ func reportGroup(g shape.Group) Reply {
 	)
 }
 
-func listedJob(s *engine.Status, undo bool) Reply {
-	return Map(append(jobSummary(s), Field{"user", Bulk(s.User)}, Field{"started", timeOrNull(s.Started.UTC())}, Field{"undo", Bool(undo)})...)
-}
-
-// listedBackup stands for a job that only its backup remembers, so its state and counts are unknown.
-func listedBackup(name string, h journal.Header) Reply {
-	return Map(
-		Field{"job", Bulk(name)}, Field{"dry", Bool(false)}, Field{"state", Null()}, Field{"command", Bulk(h.Command)},
-		Field{"user", Bulk(h.User)}, Field{"started", timeOrNull(h.Created.UTC())}, Field{"undo", Bool(true)},
-	)
+func listedJob(s *engine.Status) Reply {
+	fields := jobSummary(s)
+	if s.State == "" { // only its backup remembers it
+		fields = []Field{{"job", Bulk(s.ID)}, {"dry", Bool(false)}, {"state", Null()}, {"command", Bulk(s.Command)}}
+	}
+	return Map(append(fields, Field{"user", Bulk(s.User)}, Field{"started", timeOrNull(s.Started.UTC())}, Field{"undo", Bool(s.Undoable)})...)
 }
 
 func listedRule(r engine.RuleStatus) Reply {

@@ -264,16 +264,20 @@ func TestCleanUndoAfterARestart(t *testing.T) {
 func TestCleanResendAfterAnUnreadAnswer(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	redistest.Fill(t, server.Client, "k:", 10)
+	server.Client.RPush(t.Context(), "l", "a", "b", "c")
 	s := startCleanSidecar(t, server.URL(), engine.Config{})
-	const line = "CLEAN.RUN PREFIX k: DEL LIMIT 3"
+	const line = "CLEAN.RUN MATCH l LTRIM 1 -1"
 	conn := s.sendUnread(line)
-	first := s.awaitState(engine.Limited)
+	first := s.awaitState(engine.Done)
 	time.Sleep(100 * time.Millisecond) // the answer lies unread in the socket
 	conn.Close()
-	s.connect(redis.Options{}).expect(line, "job:"+first.ID)
-	if n := server.Client.DBSize(t.Context()).Val(); n != 7 {
-		t.Fatalf("%d keys are left", n)
+	c := s.connect(redis.Options{})
+	c.expect(line, "ERR not run", first.ID, "1 of 1", "an ID")
+	c.expect(line+" ID again", "changed:1", "replayed:0")
+	c.expect(line+" ID again", "changed:1", "replayed:1", "resumed:0")
+	c.expect("CLEAN.STATUS again", "replayed:0", "resumed:0")
+	if n := server.Client.LLen(t.Context(), "l").Val(); n != 1 {
+		t.Fatalf("%d items are left", n)
 	}
 }
 
@@ -295,7 +299,7 @@ func TestCleanDropAndResend(t *testing.T) {
 	if n := server.Client.DBSize(t.Context()).Val(); n != 10 {
 		t.Fatalf("%d keys are left while the job has no client", n)
 	}
-	s.connect(redis.Options{}).expect(line, "job:"+first.ID, "state:limited", "changed:3")
+	s.connect(redis.Options{}).expect(line, "job:"+first.ID, "state:limited", "changed:3", "resumed:1")
 	if n := server.Client.DBSize(t.Context()).Val(); n != 7 || len(s.engine.Jobs()) != 1 {
 		t.Fatalf("%d keys are left after %d jobs", n, len(s.engine.Jobs()))
 	}

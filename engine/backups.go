@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/rules"
+)
+
+var errNoStateDir = errors.New("backups need a folder; give redsweep one with --state-dir")
+
+// identity tells jobs apart over all processes. An ID can be used again, so it takes the start too.
+type identity struct {
+	id      string
+	started int64
+}
+
+func (s *Status) identity() identity { return identity{s.ID, s.Started.UnixMilli()} }
+
+// jobOf is what a backup remembers of the job that made it. Its State is empty.
+func jobOf(b journal.Entry) *Status {
+	return &Status{ID: b.Header.Job, Command: b.Header.Command, User: b.Header.User, Started: b.Header.Created}
+}
+
+// backups lists those of every process that shares the folder, newest first.
+func (e *Engine) backups() ([]journal.Entry, error) {
+	if e.store == nil {
+		return nil, nil
+	}
+	all, err := e.store.List()
+	return slices.DeleteFunc(all, func(b journal.Entry) bool { return b.Err != nil }), err
+}
+
+// Backups lists the backups that can still be undone, newest first, whichever process made them.
+func (e *Engine) Backups() ([]journal.Entry, error) {
+	all, err := e.backups()
+	return slices.DeleteFunc(all, func(b journal.Entry) bool { return b.Undone }), err
+}
+
+// BackupOf returns the backup that a job made, if it can be read.
+func (e *Engine) BackupOf(s *Status) (journal.Entry, bool) {
+	all, _ := e.backups()
+	for _, b := range all {
+		if jobOf(b).identity() == s.identity() {
+			return b, true
+		}
+	}
+	return journal.Entry{}, false
+}
+
+// History is Jobs, and then those that only a backup remembers, with no State or counts.
+// CLEAN.UNDO takes back those that are Undoable, by the ID that they have here.
+func (e *Engine) History() ([]Status, error) {
+	backups, err := e.Backups()
+	if err != nil {
+		return nil, err
+	}
+	jobs := e.Jobs()
+	index := map[identity]int{}
+	for i := range jobs {
+		index[jobs[i].identity()] = i
+	}
+	for _, b := range backups {
+		s := jobOf(b)
+		i, known := index[s.identity()]
+		if known && b.Name == s.ID {
+			jobs[i].Undoable = jobs[i].State.Ended()
+			continue
+		}
+		s.ID, s.Undoable = b.Name, true
+		jobs = append(jobs, *s)
+	}
+	return jobs, nil
+}
+
+// freedByUndo is false where a second run would repeat a write that the backup leaves out.
+func freedByUndo(plan *rules.Plan) bool {
+	unrecorded := slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return !r.Backup && !r.DryRun })
+	return plan.Backup && !plan.Dry && (!unrecorded || plan.Rerun() == rules.Harmless)
+}
+
+// freeIfUndone frees the ID of a job that is fully undone. Another process may have done that, so the folder is asked.
+func (e *Engine) freeIfUndone(id string) {
+	handle, err := e.Find(id, "")
+	if err != nil || !handle.j.freedByUndo {
+		return
+	}
+	s := handle.Status()
+	backup, _ := e.BackupOf(&s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if backup.Undone && s.State.Ended() && e.jobs[id] == handle.j {
+		e.forget(handle.j)
+	}
+}
+
+func (e *Engine) prune() {
+	if e.store == nil {
+		return
+	}
+	if err := e.store.Prune(e.config.BackupKeep); err != nil {
+		e.config.Log.Warn("cannot remove old backups", "error", err)
+	}
+}

@@ -1,0 +1,75 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// ErrNoClock means that the servers answer, but tell their time through neither TIME nor INFO.
+var ErrNoClock = errors.New("the upstream does not tell its time")
+
+// Now is the earliest clock of the reachable primaries, so that no key looks older than it is on its own server.
+// If none can be reached it tries again until patience runs out.
+func (u *Upstream) Now(ctx context.Context, patience time.Duration) (time.Time, error) {
+	const pause = 100 * time.Millisecond
+	deadline := time.Now().Add(patience)
+	topology, err := u.Refresh(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	for {
+		now, err := earliestClock(ctx, topology.Primaries)
+		passing := !errors.Is(err, ErrNoClock) && (Broken(err) || Unready(err))
+		if !passing || time.Now().After(deadline) {
+			return now, err
+		}
+		select {
+		case <-ctx.Done():
+			return time.Time{}, ctx.Err()
+		case <-time.After(pause):
+		}
+		latest, _ := u.Refresh(ctx) // a failover may have named another primary
+		topology = cmp.Or(latest, topology)
+	}
+}
+
+func earliestClock(ctx context.Context, nodes []*Node) (time.Time, error) {
+	times := make([]time.Time, len(nodes))
+	errs := make([]error, len(nodes))
+	var group sync.WaitGroup
+	for i, node := range nodes {
+		group.Go(func() { times[i], errs[i] = node.clock(ctx) })
+	}
+	group.Wait()
+	times = slices.DeleteFunc(times, time.Time.IsZero)
+	switch {
+	case len(times) > 0:
+		return slices.MinFunc(times, time.Time.Compare), nil
+	case slices.Contains(errs, ErrNoClock):
+		return time.Time{}, ErrNoClock
+	}
+	return time.Time{}, fmt.Errorf("upstream %s: cannot read its time: %w", nodes[0].Addr, errs[0])
+}
+
+// clock returns the zero time with an error.
+func (n *Node) clock(ctx context.Context) (time.Time, error) {
+	now, err := n.client.Time(ctx).Result()
+	if err == nil || Broken(err) || Unready(err) {
+		return now, err
+	}
+	info := n.client.InfoMap(ctx, "server")
+	if info.Err() != nil && !Absent(info.Err()) {
+		return time.Time{}, info.Err()
+	}
+	micros, err := strconv.ParseInt(info.Item("Server", "server_time_usec"), 10, 64)
+	if err != nil {
+		return time.Time{}, ErrNoClock
+	}
+	return time.UnixMicro(micros), nil
+}
