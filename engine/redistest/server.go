@@ -60,6 +60,7 @@ type Server struct {
 	port     int
 	sentinel string // the text of a sentinel's configuration file
 	extra    []string
+	kvrocks  bool
 	stop     func()
 }
 
@@ -149,7 +150,8 @@ func (s *Server) launch() error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(binary(), s.args()...)
+	program, args := s.command()
+	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	exited, stop, err := Spawn(cmd)
 	if err != nil {
@@ -168,7 +170,7 @@ func (s *Server) launch() error {
 		}
 		stop()
 		text, _ := os.ReadFile(log.Name())
-		return fmt.Errorf("%s did not start:\n%s", binary(), text)
+		return fmt.Errorf("%s did not start:\n%s", program, text)
 	}
 }
 

@@ -155,9 +155,10 @@ func TestLimitAndSample(t *testing.T) {
 	}
 }
 
+// ttlWithin takes the bounds as they were when the TTL was set, which may be half a minute ago.
 func ttlWithin(t *testing.T, c *redis.Client, key string, least, most time.Duration) {
 	t.Helper()
-	if ttl := c.PTTL(ctx, key).Val(); ttl > most || ttl < least-time.Minute || ttl <= 0 {
+	if ttl := c.PTTL(ctx, key).Val(); least > most || ttl > most || ttl < least-time.Minute/2 || ttl <= 0 {
 		t.Fatalf("%s has the TTL %s, want %s to %s", key, ttl, least, most)
 	}
 }

@@ -82,7 +82,7 @@ func TestUndoNeverOverwritesOrRevives(t *testing.T) {
 	counts(t, r.both("CLEAN.UNDO"), sweep.Counts{Matched: 3, Changed: 1, Skipped: 1})
 	left(t, c, "k:a", "k:b")
 	equal(t, "b", c.Get(ctx, "k:b").Val(), "again")
-	ttlWithin(t, c, "k:a", 5000*time.Second, 4999*time.Second)
+	ttlWithin(t, c, "k:a", 4998*time.Second, 4999*time.Second)
 
 	do(t, c, "DEL k:a")
 	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Skipped: 1})

@@ -3,6 +3,8 @@ package sweep_test
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +36,8 @@ type rig struct {
 	site    rules.Site
 	protect atomic.Pointer[rules.Globs]
 	store   *journal.Store
+	job     string   // the name of its backups
+	waits   sync.Map // by reason
 	dir     string
 }
 
@@ -45,7 +49,7 @@ func open(t *testing.T, url string) *rig {
 	}
 	t.Cleanup(up.Close)
 	dir := t.TempDir()
-	return &rig{t: t, target: sweep.NewTarget(up), store: journal.NewStore(dir), dir: dir}
+	return &rig{t: t, target: sweep.NewTarget(up), store: journal.NewStore(dir), dir: dir, job: "job"}
 }
 
 func start(t *testing.T) (*rig, *redis.Client) {
@@ -90,7 +94,7 @@ func (r *rig) protects(name string) bool {
 	return rules.Protected(name, *cmp.Or(r.protect.Load(), new(rules.Globs)))
 }
 
-// prepare returns the sweep of a command line, and what to call when it has ended. Every backup is named "job".
+// prepare returns the sweep of a command line, and what to call when it has ended.
 func (r *rig) prepare(line string) (*sweep.Sweep, func()) {
 	r.t.Helper()
 	words, env := r.words(line), rules.Env{Now: time.Now()}
@@ -104,15 +108,37 @@ func (r *rig) prepare(line string) (*sweep.Sweep, func()) {
 		r.t.Fatalf("%s: %v", line, err)
 	}
 	config := sweep.Config{Protects: r.protects, BackupKeep: 7 * 24 * time.Hour, Backup: func(names []string) (*journal.Writer, error) {
-		return r.store.Create(journal.Header{Job: "job", Created: time.Now(), Upstream: names})
+		return r.store.Create(journal.Header{Job: r.job, Created: time.Now(), Upstream: names})
 	}}
+	config.Waited = func(reason string, _ time.Duration) { r.waits.Store(reason, true) }
 	if plan.Form != rules.Undo {
 		return r.target.New(plan, config), func() {}
 	}
-	if config.Undo, err = r.store.Open("job"); err != nil {
+	if config.Undo, err = r.store.Open(r.job); err != nil {
 		r.t.Fatalf("%v", err)
 	}
 	return r.target.New(plan, config), func() { _ = config.Undo.Close() }
+}
+
+func (r *rig) waited(reason string) bool {
+	_, has := r.waits.Load(reason)
+	return has
+}
+
+func mentions(t tb, err error, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(fmt.Sprint(err), text) {
+			t.Fatalf("got the error %v, want one naming %q", err, text)
+		}
+	}
+}
+
+// noise is a value that does not compress.
+func noise(size int) []byte {
+	value := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+	return value
 }
 
 func (r *rig) try(line string) (sweep.Status, error) {

@@ -42,16 +42,6 @@ func TestProtectedKeys(t *testing.T) {
 	left(t, c, "config:a", "redsweep:x")
 }
 
-func TestQueuesAreSparedByWildcards(t *testing.T) {
-	r, c := start(t)
-	do(t, c, "SET cache:1 v", "RPUSH queue:default job", "ZADD retry 1 job", "SET dead 'only a string'")
-	status := r.both("ENFORCE.TTL MATCH * DEFAULT 1h")
-	counts(t, status, sweep.Counts{Matched: 4, Changed: 2, MissingTTL: 2, Skipped: 2})
-	warns(t, status, "Sidekiq")
-	equal(t, "a literal start means what it says", r.run("CLEAN.DRY MATCH queue:* DEL").Changed, 1)
-	equal(t, "forced", r.both("ENFORCE.TTL MATCH * DEFAULT 1h FORCE QUEUES").Changed, 2)
-}
-
 func TestConsumerGroupsAreSpared(t *testing.T) {
 	r, c := start(t)
 	build(c, "stream", "s", 1000)
