@@ -97,10 +97,10 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 			return nil, &Error{at, fmt.Errorf("leave out %s: XTRIM is always exact here, and goes in steps", words[at-1])}
 		case strings.ContainsAny(words[at], "*:"):
 			return nil, &Error{at, fmt.Errorf("%s is not a keyword; put MATCH before a pattern, and quotes around it in a shell", Brief(words[at]))}
-		case Nearest(words[at], keywordNames(allowed)) == "":
+		case Slip(words[at], keywordNames(allowed)) == "":
 			return nil, &Error{at, fmt.Errorf("unknown keyword %s; the keywords here are %s", Brief(words[at]), strings.Join(keywordNames(allowed), ", "))}
 		default:
-			return nil, &Error{at, Unknown("keyword", words[at], keywordNames(allowed))}
+			return nil, &Error{at, UnknownWord("keyword", words[at], keywordNames(allowed))}
 		}
 		k := Keywords[row]
 		values := words[at+1 : min(len(words), at+1+len(k.Args))]

@@ -37,6 +37,44 @@ func Unknown(kind, word string, valid []string) error {
 	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
 }
 
+// Slip returns the one valid name that word misses by a slip of the finger, or "": it has the
+// same first letter, and is one edit or one swap of neighbours away.
+func Slip(word string, valid []string) string {
+	found := ""
+	for _, name := range valid {
+		if !slipped(strings.ToLower(word), strings.ToLower(name)) {
+			continue
+		}
+		if found != "" {
+			return "" // DEY is as near to DEL as to DRY
+		}
+		found = name
+	}
+	return found
+}
+
+func slipped(word, name string) bool {
+	same := 0
+	for same < min(len(word), len(name)) && word[same] == name[same] {
+		same++
+	}
+	if same == 0 || len(word) > len(name)+1 {
+		return false
+	}
+	word, name = word[same:], name[same:]
+	swapped := len(word) >= 2 && word[1:2]+word[:1]+word[2:] == name
+	return swapped || levenshtein.ComputeDistance(word, name) <= 1
+}
+
+// UnknownWord is Unknown for words that decide what a sweep changes. One that only looks like
+// ours, as XDEL does like DEL, may ask for far less, so only a slip gets a hint.
+func UnknownWord(kind, word string, valid []string) error {
+	if meant := Slip(word, valid); meant != "" {
+		return fmt.Errorf("unknown %s %s; did you mean %s?", kind, Brief(word), meant)
+	}
+	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
+}
+
 // Quote writes text as one word that redis-cli and Split read back, and that is safe on a terminal.
 func Quote(text string) string {
 	special := func(r rune) bool {

@@ -115,7 +115,7 @@ var types = []string{
 func oneOf(kind, word string, valid []string) (int, error) {
 	i := slices.IndexFunc(valid, func(name string) bool { return strings.EqualFold(name, word) })
 	if i < 0 {
-		return 0, Unknown(kind, word, valid)
+		return 0, UnknownWord(kind, word, valid)
 	}
 	return i, nil
 }

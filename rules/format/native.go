@@ -108,8 +108,8 @@ func (r *reader) action(d *draft, n *node) {
 	}
 	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
 		d.Form, words = rules.Enforce, words[1:]
-	} else if len(words) > 0 && rules.Nearest(words[0], []string{"ENFORCE.TTL"}) != "" {
-		r.fail(n, rules.Unknown("action", words[0], []string{"ENFORCE.TTL"}))
+	} else if len(words) > 0 && rules.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
+		r.fail(n, rules.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))
 	}
 	d.say(n, words...)
 }

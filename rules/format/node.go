@@ -91,7 +91,7 @@ func (r *reader) fields(n *node, valid ...string) {
 			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.
 			r.failf(at, "an unknown field; write name: value, with a space after the colon and quotes around a value with a comma")
 		default:
-			r.fail(at, rules.Unknown("field", child.name, valid))
+			r.fail(at, rules.UnknownWord("field", child.name, valid))
 		}
 	}
 }
@@ -157,7 +157,7 @@ func (r *reader) choice(n *node, valid ...string) string {
 		return valid[i]
 	}
 	if n != nil {
-		r.fail(n, rules.Unknown("value", text, valid))
+		r.fail(n, rules.UnknownWord("value", text, valid))
 	}
 	return ""
 }
