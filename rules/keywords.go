@@ -66,10 +66,10 @@ var Keywords = []Keyword{
 		}},
 	{"EXCEPT", []string{"glob"}, Selection, sweeps, true, "leave these names out",
 		func(p *parser, v []string) error { return p.glob(&p.except, &v[0]) }},
-	{"TYPE", []string{"type"}, Selection, sweeps, false, "only keys of this type: string, list, set, zset, hash, stream or a bundled module's",
-		func(p *parser, v []string) error {
-			i, err := oneOf("type", v[0], types)
-			p.Type, v[0] = types[i], types[i]
+	{"TYPE", []string{"type"}, Selection, sweeps, false, "only keys of this type: string, list, set, zset, hash, stream or a module's, such as ReJSON-RL",
+		func(p *parser, v []string) (err error) {
+			p.Type, err = parseType(v[0])
+			v[0] = p.Type
 			return err
 		}},
 	{"REGEX", []string{"re"}, Selection, sweeps, false, "the name must contain a match (RE2); its groups feed group()",

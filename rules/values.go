@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,19 +12,20 @@ import (
 
 const (
 	day         = 24 * time.Hour
-	maxDuration = 100 * 365 * day
+	year        = 365 * day
+	maxDuration = 100 * year
 	maxDB       = 65535
 )
 
 var (
-	durationForm = regexp.MustCompile(`^(\d+(\.\d+)?(ms|s|m|h|d|w))+$`)
-	durationPart = regexp.MustCompile(`([\d.]+)(ms|s|m|h|d|w)`)
+	durationForm = regexp.MustCompile(`^(\d+(\.\d+)?(ms|s|m|h|d|w|y))+$`)
+	durationPart = regexp.MustCompile(`([\d.]+)(ms|s|m|h|d|w|y)`)
 	units        = map[string]time.Duration{
-		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "w": 7 * day,
+		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "w": 7 * day, "y": year,
 	}
 )
 
-// ParseDuration reads 500ms, 90s, 1h30m, 30d, 2w or a bare number of seconds.
+// ParseDuration reads 500ms, 90s, 1h30m, 30d, 2w, 5y (of 365 days) or a bare number of seconds.
 // Units are lower case only, because 1M reads as a month to some and a minute to others.
 func ParseDuration(text string) (time.Duration, error) {
 	full := text
@@ -31,7 +33,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		full += "s"
 	}
 	if !durationForm.MatchString(full) {
-		return 0, fmt.Errorf("%s is not a duration; write a positive one such as 500ms, 90s, 15m, 1h30m, 30d, 2w or a number of seconds", Brief(text))
+		return 0, fmt.Errorf("%s is not a duration; write a positive one such as 500ms, 90s, 15m, 1h30m, 30d, 2w, 5y or a number of seconds", Brief(text))
 	}
 	var total float64
 	for _, part := range durationPart.FindAllStringSubmatch(full, -1) {
@@ -106,10 +108,34 @@ func parseDatabases(text string) (Databases, error) {
 	return Databases{List: slices.Compact(list)}, nil
 }
 
-// types are the server's own, then those of the modules that Redis bundles.
+// types are the server's own, then those of the modules that Redis and Valkey bundle.
 var types = []string{
 	"string", "list", "set", "zset", "hash", "stream", "array", "vectorset",
-	"ReJSON-RL", "TSDB-TYPE", "MBbloom--", "MBbloomCF", "CMSk-TYPE", "TopK-TYPE", "TDIS-TYPE",
+	"ReJSON-RL", "TSDB-TYPE", "MBbloom--", "MBbloomCF", "CMSk-TYPE", "TopK-TYPE", "TDIS-TYPE", "bloomfltr",
+}
+
+// moduleType is the form that the server demands of a module's name for its type.
+var moduleType = regexp.MustCompile(`^[A-Za-z0-9_-]{9}$`)
+
+// typeAliases have that form, and are what people call the server's own types and encodings.
+var typeAliases = map[string]string{
+	"sortedset": "zset", "scoredset": "zset", "hashtable": "hash", "quicklist": "list", "arraylist": "list", "bitfields": "string",
+}
+
+// parseType reads the value of TYPE. It takes any module's type, because a wrong one selects nothing.
+func parseType(word string) (string, error) {
+	if i, err := oneOf("type", word, types); err == nil {
+		return types[i], nil
+	}
+	meant := cmp.Or(typeAliases[strings.ToLower(word)], Slip(word, types))
+	if meant == "" && moduleType.MatchString(word) {
+		return word, nil
+	}
+	meant = cmp.Or(meant, Nearest(word, types))
+	if meant != "" {
+		return "", fmt.Errorf("unknown type %s; did you mean %s?", Brief(word), meant)
+	}
+	return "", fmt.Errorf("unknown type %s; use string, list, set, zset, hash, stream, or the nine characters that TYPE gives for a module's key", Brief(word))
 }
 
 func oneOf(kind, word string, valid []string) (int, error) {
