@@ -13,8 +13,10 @@ const maxPattern = 4096
 type Glob struct {
 	text   string
 	prefix string // the literal text that every match starts with
-	rest   []globPart
-	stars  int
+	// literals are the runs of literal text around the wildcards, empty ones included. The first is prefix.
+	literals []string
+	rest     []globPart
+	stars    int
 }
 
 // globPart is a star, or a set of bytes that matches one byte.
@@ -35,7 +37,7 @@ func ParseGlob(text string) (*Glob, error) {
 		return nil, fmt.Errorf("a pattern may have at most %d bytes", maxPattern)
 	}
 	g := &Glob{text: text}
-	var prefix []byte
+	var run []byte
 	for i := 0; i < len(text); i++ {
 		var part globPart
 		switch text[i] {
@@ -57,15 +59,19 @@ func ParseGlob(text string) (*Glob, error) {
 			if text[i] == '\\' && i+1 < len(text) {
 				i++
 			}
-			if len(g.rest) == 0 {
-				prefix = append(prefix, text[i])
-				continue
+			run = append(run, text[i])
+			if len(g.rest) > 0 {
+				part.add(text[i], text[i])
+				g.rest = append(g.rest, part)
 			}
-			part.add(text[i], text[i])
+			continue
 		}
 		g.rest = append(g.rest, part)
+		g.literals = append(g.literals, string(run))
+		run = run[:0]
 	}
-	g.prefix = string(prefix)
+	g.literals = append(g.literals, string(run))
+	g.prefix = g.literals[0]
 	return g, nil
 }
 
