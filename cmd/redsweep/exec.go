@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
 )
 
@@ -51,15 +52,15 @@ func execute(cmd *cobra.Command, words []string) error {
 		return err
 	}
 	defer s.close()
-	reply := s.do(cmd.Context(), true, words...)
+	out := s.do(cmd.Context(), true, words...)
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		return errors.Join(printJSON(flatten(reply)), statusOf(reply))
+		return errors.Join(printJSON(flatten(out.reply)), out.exitStatus())
 	}
-	s.printOutcome(reply, execLine(cmd.Flags()))
-	if statusOf(reply) != exitFailed && reply.Get("dry").Int == 1 && reply.Get("changed").Int > 0 {
-		fmt.Println("Nothing was written.", s.dryHint(words[0], reply.Get("job").Text))
+	s.printOutcome(out, execLine(cmd.Flags()))
+	if out.exitStatus() != exitFailed && out.job.Dry && out.job.Changed > 0 {
+		fmt.Println("Nothing was written.", s.dryHint(words[0], out.job))
 	}
-	return statusOf(reply)
+	return out.exitStatus()
 }
 
 // checkWords refuses a missing command, and a flag that would be taken for data.
@@ -77,8 +78,7 @@ func checkWords(flags *pflag.FlagSet, words []string) error {
 }
 
 // dryHint says what kept a job from writing. The file comes first, because no command overrides it.
-func (s *sidecar) dryHint(name, id string) string {
-	job, _ := s.engine.Status(id)
+func (s *sidecar) dryHint(name string, job engine.Status) string {
 	writes := map[string]bool{}
 	for _, r := range s.engine.Rules() {
 		writes[r.Name] = !r.DryRun

@@ -51,15 +51,14 @@ func scanExpire(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer s.close()
-	reply := s.do(cmd.Context(), false, "CLEAN.RUN", "RULE", "*")
+	out := s.do(cmd.Context(), false, "CLEAN.RUN", "RULE", "*")
 	_ = names.Flush() // there is nowhere else to say that it failed
-	status := flatten(reply)
-	printWarnings(os.Stderr, status)
-	fmt.Printf("{\"1\":%d}\n", status.Get("changed").Int)
-	if reply.Kind == command.KindError {
-		printError(errorText(reply))
+	printWarnings(os.Stderr, out.job)
+	fmt.Printf("{\"1\":%d}\n", out.job.Changed)
+	if out.reply.Kind == command.KindError {
+		printError(errorText(out.reply))
 	}
-	return statusOf(reply)
+	return out.exitStatus()
 }
 
 func (g *group) crashesOnError() bool {
@@ -74,8 +73,7 @@ func (g *group) adjustForEnforceExpire(setup *engine.Config) {
 }
 
 // logLikeEnforceExpire writes that tool's line for each of its rules and databases, which its users' alerts may read.
-func (g *group) logLikeEnforceExpire(job string) {
-	status, _ := g.engine.Status(job)
+func (g *group) logLikeEnforceExpire(status engine.Status) {
 	// That tool counts its failed pipelines. Here the rules share them all, and one that fails for good fails the job.
 	execErrors := 0
 	if status.State == engine.Failed {

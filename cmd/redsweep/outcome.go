@@ -13,39 +13,48 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-// statusOf is the exit status that a reply calls for.
-func statusOf(r command.Reply) exitStatus {
-	switch state := engine.State(r.Get("state").Text); {
-	case r.Usage:
+// outcome is what came of a command.
+type outcome struct {
+	words []string
+	reply command.Reply
+	job   engine.Status // zero if it started none
+}
+
+func (o outcome) exitStatus() exitStatus {
+	switch {
+	case o.reply.Usage:
 		return exitUsage
-	case r.Kind == command.KindError, state == engine.Failed, state == engine.Cancelled:
+	case o.reply.Kind == command.KindError, o.job.State == engine.Cancelled:
 		return exitFailed
-	case state == engine.Partial:
+	case o.job.State == engine.Partial:
 		return exitPartial
 	}
 	return exitDone
 }
 
 // printOutcome writes a reply or its error, and the line to run next, which starts with again.
-func (s *sidecar) printOutcome(reply command.Reply, again []string) {
-	if reply.Kind == command.KindError {
-		defer printError(errorText(reply))
-		if reply.Detail == nil {
-			return
-		}
-		reply = *reply.Detail
+func (s *sidecar) printOutcome(out outcome, again []string) {
+	failed := out.reply.Kind == command.KindError
+	if failed {
+		defer printError(errorText(out.reply))
 	}
-	job, _ := s.engine.Status(reply.Get("job").Text)
+	job := out.job
+	if job.ID == "" {
+		if !failed {
+			printReply(out.reply)
+		}
+		return
+	}
 	if job.Form == rules.Report {
-		printHeadline(os.Stdout, reply, false)
-		printReport(os.Stdout, job.Groups)
-		printWarnings(os.Stdout, reply)
-		if words := suggestion(job.Command, job.Groups, s.engine.Protects); words != nil {
+		printHeadline(job)
+		printReport(job.Groups)
+		printWarnings(os.Stdout, job)
+		if words := s.suggestion(job, out.words[1:]); words != nil {
 			fmt.Printf("To try on the worst group (it writes nothing):\n  %s\n", shellLine(slices.Concat(again, words)...))
 		}
 		return
 	}
-	printReply(os.Stdout, reply)
+	printJob(job)
 	backups, _ := s.engine.Backups()     // a folder that cannot be read has failed the job already
 	ours := func(e journal.Entry) bool { // an earlier job may have had the same ID
 		return e.Header.Job == job.ID && e.Header.Created.UnixMilli() == job.Started.UnixMilli()

@@ -3,37 +3,37 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 )
 
 // printReply writes any reply for a person to read.
-func printReply(w io.Writer, r command.Reply) {
+func printReply(r command.Reply) {
 	switch {
-	case isStatus(r):
-		printStatus(w, r)
 	case r.Kind == command.KindMap:
 		var rows [][]string
 		for _, f := range r.Fields {
 			rows = append(rows, []string{printable(f.Name), inline(f.Value)})
 		}
-		printColumns(w, "", rows)
+		printColumns("", rows)
 	case len(r.Items) > 0:
 		for i, item := range r.Items {
 			if i > 0 && item.Kind == command.KindMap {
-				fmt.Fprintln(w)
+				fmt.Println()
 			}
-			printReply(w, item)
+			printReply(item)
 		}
 	default:
-		fmt.Fprintln(w, inline(r))
+		fmt.Println(inline(r))
 	}
 }
 
@@ -62,64 +62,67 @@ func inline(r command.Reply) string {
 	return strings.Join(parts, " ")
 }
 
-func isStatus(r command.Reply) bool { return r.Get("job").Text != "" && r.Get("state").Text != "" }
-
-func printStatus(w io.Writer, status command.Reply) {
-	dry := status.Get("dry").Int == 1
-	printHeadline(w, status, dry)
-	printCounts(w, status, dry)
-	printWarnings(w, status)
-	if status.Get("unknown").Int > 0 {
-		fmt.Fprintln(w, "Those under unknown are left alone: an expression asked for something that is not there, "+
+func printJob(job engine.Status) {
+	printHeadline(job)
+	printTotals(job)
+	printRules(job)
+	printWarnings(os.Stdout, job)
+	if job.Unknown > 0 {
+		fmt.Println("Those under unknown are left alone: an expression asked for something that is not there, " +
 			"such as the ttl of a persistent key, a missing field, or a date or number that is none.")
 	}
 }
 
-func printHeadline(w io.Writer, status command.Reply, dry bool) {
+func printHeadline(job engine.Status) {
 	noun := "job"
-	if dry {
+	if job.Dry && job.Form != rules.Report {
 		noun = "dry run"
 	}
-	took := time.Duration(status.Get("elapsed_ms").Int) * time.Millisecond
-	fmt.Fprintf(w, "%s: %s %s, %s\n", status.Get("state").Text, noun, inline(status.Get("job")), took)
+	fmt.Printf("%s: %s %s, %s\n", job.State, noun, job.ID, job.Elapsed.Truncate(time.Millisecond))
 }
 
-func printWarnings(w io.Writer, status command.Reply) {
-	for _, warning := range status.Get("warnings").Items {
-		fmt.Fprintln(w, "warning:", inline(warning))
+func printWarnings(w io.Writer, job engine.Status) {
+	for _, warning := range job.Warnings {
+		fmt.Fprintln(w, "warning:", printable(warning))
 	}
 }
 
-func printCounts(w io.Writer, status command.Reply, dry bool) {
+func printTotals(job engine.Status) {
 	var rows [][]string
-	if len(status.Get("rules").Items) < 2 {
-		rows = append(rows, []string{"command", inline(status.Get("command"))})
+	if len(job.Rules) < 2 {
+		rows = append(rows, []string{"command", printable(job.Command)})
 	}
-	if made := status.Get("backup_made").Text; made != "" {
-		rows = append(rows, []string{"backup made", made})
+	if !job.BackupMade.IsZero() {
+		rows = append(rows, []string{"backup made", job.BackupMade.UTC().Format(time.RFC3339)})
 	}
-	rows = append(rows, counts(status, dry)...)
+	rows = append(rows, counts(&job.Counts, job.Dry)...)
 	label := "sample"
-	for _, name := range status.Get("sample").Items {
-		rows, label = append(rows, []string{label, rules.Quote(name.Text)}), ""
+	for _, name := range job.Sample {
+		rows = append(rows, []string{label, rules.Quote(name)})
+		label = ""
 	}
-	printColumns(w, "  ", rows)
+	printColumns("  ", rows)
+}
 
-	rows = nil
-	for _, rule := range status.Get("rules").Items {
+func printRules(job engine.Status) {
+	if !job.Named {
+		return
+	}
+	var rows [][]string
+	for _, rule := range job.Rules {
 		var parts []string
-		for _, pair := range counts(rule, dry || rule.Get("dry").Int == 1) {
+		for _, pair := range counts(&rule.Counts, rule.Dry) {
 			parts = append(parts, strings.Join(pair, " "))
 		}
-		rows = append(rows, []string{"rule " + rules.Quote(rule.Get("name").Text), strings.Join(parts, ", ")})
+		rows = append(rows, []string{"rule " + rules.Quote(rule.Name), strings.Join(parts, ", ")})
 	}
-	printColumns(w, "  ", rows)
+	printColumns("  ", rows)
 }
 
 // counts pairs each count that is not zero with its name. The number changed is always there.
-func counts(r command.Reply, dry bool) (pairs [][]string) {
-	for _, field := range command.Counts(&sweep.Counts{}) {
-		name, n := field.Name, r.Get(field.Name).Int
+func counts(c *sweep.Counts, dry bool) (pairs [][]string) {
+	for _, field := range command.Counts(c) {
+		name, n := field.Name, field.Value.Int
 		if n == 0 && name != "changed" {
 			continue
 		}

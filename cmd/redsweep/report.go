@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
 )
@@ -19,7 +20,7 @@ const (
 )
 
 // printReport draws a report's groups in reportWidth columns.
-func printReport(w io.Writer, groups []shape.Group) {
+func printReport(groups []shape.Group) {
 	if len(groups) == 0 {
 		return
 	}
@@ -61,14 +62,14 @@ func printReport(w io.Writer, groups []shape.Group) {
 	for _, row := range rows {
 		row[0] = clip(row[0], room)
 	}
-	fmt.Fprintln(w)
-	printColumns(w, "", rows, 1, 2, 4)
-	fmt.Fprintln(w)
+	fmt.Println()
+	printColumns("", rows, 1, 2, 4)
+	fmt.Println()
 	if biggest.Biggest != "" {
-		fmt.Fprintf(w, "The biggest key is %s, at %s.\n", clip(rules.Quote(biggest.Biggest), 64), size(biggest.BiggestBytes))
+		fmt.Printf("The biggest key is %s, at %s.\n", clip(rules.Quote(biggest.Biggest), 64), size(biggest.BiggestBytes))
 	}
 	if slices.ContainsFunc(groups, func(g shape.Group) bool { return g.Queue != "" }) {
-		fmt.Fprintln(w, "[Brackets] mark a framework's queue keys, which hold work and should not expire.")
+		fmt.Println("[Brackets] mark a framework's queue keys, which hold work and should not expire.")
 	}
 }
 
@@ -95,36 +96,29 @@ func bar(part, whole int64, blank string) string {
 	return cells + strings.Repeat(blank, barWidth-(eighths+7)/8)
 }
 
-// suggestion is a dry run for the group with the most bytes that never expire, or else the biggest.
-// It is nil if no group is fit for one. report is the report's command, as understood.
-func suggestion(report string, groups []shape.Group, protected func(string) bool) []string {
-	var worst *shape.Group
-	weight := func(g *shape.Group) float64 {
-		return float64(max(g.Bytes, g.Keys)) * float64(g.NoTTL) / float64(g.Keys)
-	}
-	for _, g := range groups {
-		glob, err := rules.ParseGlob(g.Pattern)
-		if g.Rest || g.Queue != "" || err != nil || protected(g.Pattern) || strings.Contains(g.Pattern, "\x00") {
-			continue
-		}
-		coversQueue := slices.ContainsFunc(groups, func(q shape.Group) bool { return q.Queue != "" && !q.Rest && glob.Match(q.Pattern) })
-		if !coversQueue && (worst == nil || weight(&g) > weight(worst)) {
-			worst = &g
-		}
-	}
-	if worst == nil {
+// suggestion is a dry run on exactly the keys of one group: that with the most bytes that never expire, or else the biggest.
+// It is nil if no group is fit for one. A report that did not see all that it selects cannot tell what a pattern would take.
+func (s *sidecar) suggestion(job engine.Status, args []string) []string {
+	report, err := rules.Parse(rules.Report, args, rules.Env{Now: job.Started, Location: s.location})
+	if err != nil || job.State != engine.Done {
 		return nil
 	}
-	selection := []string{"MATCH", worst.Pattern}
-	words, _ := rules.Split(report)
-	// Each keyword of a report has one value. MATCH and PREFIX would widen the selection.
-	for clause := range slices.Chunk(words[1:], 2) {
-		if slices.Contains([]string{"EXCEPT", "TYPE", "REGEX", "WHERE", "DB"}, clause[0]) {
-			selection = append(selection, clause...)
+	weight := func(g shape.Group) float64 {
+		return float64(max(g.Bytes, g.Keys)) * float64(g.NoTTL) / float64(g.Keys)
+	}
+	worstFirst := func(a, b shape.Group) int { return cmp.Compare(weight(b), weight(a)) }
+	for _, g := range slices.SortedStableFunc(slices.Values(job.Groups), worstFirst) {
+		selection, ok := report.Narrow(g.Pattern)
+		if !ok || !g.Exact || s.engine.Protects(g.Pattern) {
+			continue
 		}
+		for _, pattern := range g.Except {
+			selection = append(selection, "EXCEPT", pattern)
+		}
+		if g.NoTTL == 0 {
+			return slices.Concat([]string{"CLEAN.DRY"}, selection, []string{"EXPIRE", "1d"})
+		}
+		return slices.Concat([]string{"ENFORCE.TTL"}, selection, []string{"DEFAULT", "30d", "JITTER", "1d", "DRY"})
 	}
-	if worst.NoTTL == 0 {
-		return slices.Concat([]string{"CLEAN.DRY"}, selection, []string{"EXPIRE", "1d"})
-	}
-	return slices.Concat([]string{"ENFORCE.TTL"}, selection, []string{"DEFAULT", "30d", "JITTER", "1d", "DRY"})
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
@@ -99,7 +100,7 @@ func (c *config) groups() (groups []*group, err error) {
 
 // runResult is what run prints with --json.
 type runResult struct {
-	State      string          `json:"state"` // that of the job that gave the exit status
+	State      engine.State    `json:"state"` // that of the job that gave the exit status
 	Jobs       []command.Reply `json:"jobs"`
 	PassedOver []string        `json:"passed_over"`
 }
@@ -124,24 +125,24 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 	}
 	worst := exitDone
 	for i, g := range groups {
-		reply := g.do(ctx, true, words...)
-		status, flat := statusOf(reply), flatten(reply)
+		out := g.do(ctx, true, words...)
+		status, flat := out.exitStatus(), flatten(out.reply)
 		if result.State == "" || worst.worse(status) != worst {
-			worst, result.State = worst.worse(status), cmp.Or(flat.Get("state").Text, "failed")
+			worst, result.State = worst.worse(status), cmp.Or(out.job.State, engine.Failed)
 		}
 		flat.Fields = append(flat.Fields, command.Field{Name: "upstream", Value: command.Bulk(g.up.String())})
 		result.Jobs = append(result.Jobs, flat)
-		g.logLikeEnforceExpire(flat.Get("job").Text)
+		g.logLikeEnforceExpire(out.job)
 		if !asJSON {
 			fmt.Println("upstream", g.up)
-			g.printOutcome(reply, again)
+			g.printOutcome(out, again)
 		}
 		g.close()
 		crash := status == exitFailed && g.crashesOnError()
 		if left := len(groups) - i - 1; left > 0 && (crash || ctx.Err() != nil) {
 			printError(fmt.Sprintf("stopped early; servers not swept: %d", left))
 			if worst != exitFailed {
-				worst, result.State = exitFailed, "cancelled"
+				worst, result.State = exitFailed, engine.Cancelled
 			}
 			break
 		}

@@ -20,10 +20,11 @@ import (
 
 // sidecar is the whole command table on one upstream, with or without a server before it.
 type sidecar struct {
-	up      *upstream.Upstream
-	batcher *upstream.Batcher
-	engine  *engine.Engine
-	table   *command.Table
+	up       *upstream.Upstream
+	batcher  *upstream.Batcher
+	engine   *engine.Engine
+	table    *command.Table
+	location *time.Location
 }
 
 // newSidecar contacts nobody. adjust, if not nil, has the last word on the engine's configuration.
@@ -32,7 +33,7 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if err != nil {
 		return nil, err
 	}
-	s := &sidecar{}
+	s := &sidecar{location: c.location}
 	if s.up, err = upstream.Open(reach); err != nil {
 		return nil, err
 	}
@@ -65,13 +66,19 @@ func (s *sidecar) close() {
 	s.up.Close()
 }
 
-// do runs one command to its end. When ctx ends, its job is cancelled and answers with the counts so far.
-func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) command.Reply {
+// do runs a sidecar's only command to its end. When ctx ends, its job is cancelled and answers with the counts so far.
+func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) outcome {
 	defer context.AfterFunc(ctx, s.engine.Interrupt)()
-	answer := make(chan command.Reply)
+	answer := make(chan outcome)
 	session := command.LocalSession(s.up.DB())
 	session.OneShot = true
-	go func() { answer <- s.table.Do(context.Background(), session, words...) }()
+	go func() {
+		out := outcome{words: words, reply: s.table.Do(context.Background(), session, words...)}
+		if jobs := s.engine.Jobs(); len(jobs) > 0 {
+			out.job = jobs[0]
+		}
+		answer <- out
+	}()
 	if !showProgress || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return <-answer
 	}
@@ -80,8 +87,8 @@ func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) co
 	defer func() { _ = bar.Clear() }()
 	for {
 		select {
-		case reply := <-answer:
-			return reply
+		case out := <-answer:
+			return out
 		case <-time.After(150 * time.Millisecond):
 		}
 		for _, job := range s.engine.Jobs() {

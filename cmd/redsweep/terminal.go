@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -67,7 +66,7 @@ func columnWidths(rows [][]string) (widths []int) {
 }
 
 // printColumns aligns cells, to the right in the columns listed.
-func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
+func printColumns(indent string, rows [][]string, right ...int) {
 	widths := columnWidths(rows)
 	for _, row := range rows {
 		line := indent
@@ -79,7 +78,7 @@ func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
 				line += cell + pad + columnGap
 			}
 		}
-		fmt.Fprintln(w, strings.TrimRight(line, " "))
+		fmt.Println(strings.TrimRight(line, " "))
 	}
 }
 

@@ -271,9 +271,8 @@ func findMail(s string) (from, to int) {
 	return from, to
 }
 
-// glob writes a shape as a Redis pattern.
-func glob(shape []byte) string {
-	var b []byte
+// widen joins the wildcards of a shape as its pattern does.
+func widen(shape []byte) (b []byte) {
 	for _, c := range shape {
 		if c <= learned {
 			b = wildcard(b)
@@ -281,5 +280,10 @@ func glob(shape []byte) string {
 			b = append(b, c)
 		}
 	}
-	return strings.ReplaceAll(rules.EscapeGlob(string(b)), "\x00", "*")
+	return b
+}
+
+// glob writes a shape as a Redis pattern.
+func glob(shape []byte) string {
+	return strings.ReplaceAll(rules.EscapeGlob(string(widen(shape))), "\x00", "*")
 }

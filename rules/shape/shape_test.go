@@ -187,10 +187,10 @@ func TestTopSumsAndOrders(t *testing.T) {
 		tally.Add(k)
 	}
 	want := []Group{
-		{"queue:low", false, 1, 500, 1, []TypeCount{{"list", 1}}, "queue:low", 500, "Sidekiq"},
-		{"a:*", false, 3, 40, 2, []TypeCount{{"string", 2}, {"hash", 1}}, "a:2", 30, ""},
-		{"more:*", false, 2, -1, 0, []TypeCount{{"set", 2}}, "", -1, ""},
-		{"", true, 2, 9000, 0, []TypeCount{{"set", 1}, {"string", 1}}, "12345", 9000, ""},
+		{"queue:low", false, 1, 500, 1, []TypeCount{{"list", 1}}, "queue:low", 500, "Sidekiq", false, nil},
+		{"a:*", false, 3, 40, 2, []TypeCount{{"string", 2}, {"hash", 1}}, "a:2", 30, "", true, nil},
+		{"more:*", false, 2, -1, 0, []TypeCount{{"set", 2}}, "", -1, "", true, nil},
+		{"", true, 2, 9000, 0, []TypeCount{{"set", 1}, {"string", 1}}, "12345", 9000, "", false, nil},
 	}
 	if got := tally.Top(3); !reflect.DeepEqual(got, want) {
 		t.Fatalf("got  %+v\nwant %+v", got, want)
@@ -228,6 +228,7 @@ func verify(t interface{ Fatalf(string, ...any) }, names []string, traceEvery, c
 	if !reflect.DeepEqual(all, unread.Top(len(names))) {
 		t.Fatalf("an early Top changed the result")
 	}
+	verifyExact(t, all)
 	for _, groups := range [][]Group{all, read.Top(2)} {
 		var sum Group
 		var typed int64
@@ -245,6 +246,27 @@ func verify(t interface{ Fatalf(string, ...any) }, names []string, traceEvery, c
 		}
 		if sum.Keys != int64(len(names)) || typed != sum.Keys || sum.Bytes != bytes || sum.NoTTL != noTTL {
 			t.Fatalf("totals %+v and %d typed, want %d keys, %d bytes, %d with no TTL", sum, typed, len(names), bytes, noTTL)
+		}
+	}
+}
+
+// verifyExact checks that no exact group selects a traced key of another, and that it leaves out none of its own.
+func verifyExact(t interface{ Fatalf(string, ...any) }, groups []Group) {
+	for _, g := range groups {
+		if !g.Exact {
+			continue
+		}
+		for _, home := range groups {
+			for _, tc := range home.Types {
+				name, traced := strings.CutPrefix(tc.Type, "=")
+				if !traced || slices.Contains(g.Except, rules.EscapeGlob(name)) { // a repeated name may be in two groups
+					continue
+				}
+				excepted := slices.ContainsFunc(g.Except, func(pattern string) bool { return matches(pattern, name) })
+				if selected := matches(g.Pattern, name) && !excepted; selected != (home.Pattern == g.Pattern) {
+					t.Fatalf("%q less %q: %q of the group %q is selected: %t", g.Pattern, g.Except, name, home.Pattern, selected)
+				}
+			}
 		}
 	}
 }

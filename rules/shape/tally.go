@@ -36,6 +36,9 @@ type Group struct {
 	Biggest      string      // empty if no size is known
 	BiggestBytes int64
 	Queue        string // set if any of them is a queue key
+	// Exact means that of the keys counted, Pattern less Except matches these and no others, and that none is a queue key.
+	Exact  bool
+	Except []string
 }
 
 // TypeCount is how many keys of a group have one type.
@@ -57,6 +60,7 @@ type entry struct {
 	kind                      int
 	keys, noTTL, bytes, worst int64 // worst is the size of biggest
 	order                     uint64
+	spelling                  spelling
 }
 
 // table is a hash table that never allocates after it is made.
@@ -93,7 +97,7 @@ func (t *Tally) Add(k Key) {
 	}
 	t.shape = mask(t.shape[:0], k.Name)
 	t.name = append(t.name[:0], k.Name[:min(len(k.Name), MaxName)]...)
-	e := entry{shape: t.shape, biggest: t.name, kind: id, keys: 1, bytes: max(k.Bytes, 0), worst: max(k.Bytes, -1)}
+	e := entry{shape: t.shape, biggest: t.name, kind: id, keys: 1, bytes: max(k.Bytes, 0), worst: max(k.Bytes, -1), spelling: spellingOf(k.Name)}
 	if k.NoTTL {
 		e.noTTL = 1
 	}
@@ -133,6 +137,7 @@ func (t *table) keep(s []byte) []byte {
 func (e *entry) add(o *entry) bool {
 	bigger := o.worst > e.worst
 	e.keys, e.noTTL, e.bytes, e.worst = e.keys+o.keys, e.noTTL+o.noTTL, e.bytes+o.bytes, max(e.worst, o.worst)
+	e.spelling.add(&o.spelling)
 	return bigger
 }
 
@@ -201,6 +206,9 @@ func (t *Tally) Top(n int) []Group {
 		rest = append(rest, byPattern[g.Pattern]...)
 	}
 	top := slices.Clone(groups[:n])
+	for i := range min(n, maxIsolated) {
+		top[i].Except, top[i].Exact = t.isolate(byPattern[top[i].Pattern], es)
+	}
 	if len(rest) > 0 {
 		top = append(top, t.group("", rest))
 	}
