@@ -152,6 +152,15 @@ func (g *Glob) everything() bool { return strings.Trim(g.text, "*?") == "" }
 // Globs is a union of patterns.
 type Globs []*Glob
 
+// String writes the patterns as one redis-cli line.
+func (gs Globs) String() string {
+	texts := make([]string, len(gs))
+	for i, g := range gs {
+		texts[i] = g.text
+	}
+	return Join(texts)
+}
+
 // Match reports whether any of them matches.
 func (gs Globs) Match(name string) bool {
 	for _, g := range gs {

@@ -75,6 +75,24 @@ func UnknownWord(kind, word string, valid []string) error {
 	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
 }
 
+// Unprintable reports whether a terminal might act on a character, or hide it. Bytes that are no UTF-8 count.
+func Unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+
+// Escape makes one printable line of a message. Unlike a word from Quote, it cannot be read back.
+func Escape(message string) string {
+	var line strings.Builder
+	for message != "" {
+		r, size := utf8.DecodeRuneInString(message)
+		char := message[:size]
+		if Unprintable(r) {
+			char = strings.Trim(strconv.Quote(char), `"`)
+		}
+		line.WriteString(char)
+		message = message[size:]
+	}
+	return line.String()
+}
+
 // Quote writes text as one word that redis-cli and Split read back, and that is safe on a terminal.
 func Quote(text string) string {
 	special := func(r rune) bool {
@@ -83,7 +101,7 @@ func Quote(text string) string {
 	if text != "" && !strings.ContainsFunc(text, special) {
 		return text
 	}
-	awkward := func(r rune) bool { return r == '\'' || r == utf8.RuneError || !unicode.IsPrint(r) }
+	awkward := func(r rune) bool { return r == '\'' || Unprintable(r) }
 	if !strings.ContainsFunc(text, awkward) && !strings.HasSuffix(text, `\`) {
 		return "'" + text + "'"
 	}
@@ -95,7 +113,7 @@ func Quote(text string) string {
 			out = append(out, '\\', byte(r))
 		case r == '\n':
 			out = append(out, `\n`...)
-		case r == '\'' || !awkward(r):
+		case !Unprintable(r):
 			out = append(out, text[:n]...)
 		default:
 			for _, b := range []byte(text[:n]) {

@@ -39,8 +39,8 @@ func check(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("listen: %w", err)
 	}
 	fmt.Printf("# %s is valid; rules: %d\n", rules.Quote(c.files[0]), len(c.rules))
-	if len(c.Protect) > 0 {
-		fmt.Println("# protect", rules.Join(c.Protect))
+	if len(c.protect) > 0 {
+		fmt.Println("# protect", c.protect)
 	}
 	for _, r := range c.rules {
 		notes := []string{rules.Quote(r.Name)}

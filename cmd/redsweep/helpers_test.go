@@ -167,7 +167,7 @@ func (p *process) logs(pattern string) string {
 // serve starts a sidecar on a free port.
 func (sh shell) serve(flags string) (p *process, addr string) {
 	sh.Helper()
-	p = sh.start("serve --listen 127.0.0.1:0 " + flags)
+	p = sh.with("REDSWEEP_LISTEN=127.0.0.1:0").start("serve " + flags)
 	return p, p.logs(`msg=listening address=(\S+)`)
 }
 

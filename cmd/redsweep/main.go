@@ -14,7 +14,6 @@ import (
 	_ "time/tzdata" // the image has no time zones of its own
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -110,35 +109,11 @@ Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configurat
 	flags.String("config", "", "a `file` of settings and rules, in YAML, JSON or TOML")
 	flags.String("state-dir", "", "the `folder` for backups (default $XDG_STATE_HOME/redsweep or ~/.local/state/redsweep)")
 	root.AddCommand(serveCommand(), execCommand(), runCommand(), checkCommand(), scanExpireCommand())
+	refuseRepeats(flags)
+	for _, sub := range root.Commands() {
+		refuseRepeats(sub.Flags())
+	}
 	return root
-}
-
-// flagError names the flag but never its value, which may be a password.
-func flagError(cmd *cobra.Command, err error) error {
-	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)
-	invalid, isInvalid := errors.AsType[*pflag.InvalidValueError](err)
-	_, isMissing := errors.AsType[*pflag.ValueRequiredError](err)
-	switch {
-	case isUnknown && unknown.GetSpecifiedShortnames() == "":
-		var names []string
-		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-		err = rules.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
-	case isInvalid:
-		err = fmt.Errorf("--%s takes no value", invalid.GetFlag().Name)
-	case !isMissing:
-		err = errors.New("unknown flag; flags start with two dashes, and the server is named with --upstream URL")
-	}
-	return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
-}
-
-// atMost is cobra's check of the number of arguments, less its habit of quoting them.
-func atMost(n int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) > n {
-			return fmt.Errorf("too many arguments; the usage is %s", cmd.UseLine())
-		}
-		return nil
-	}
 }
 
 func programVersion() string {

@@ -130,7 +130,7 @@ func reload(from source, started *config, log *slog.Logger) (engine.Ruleset, err
 		return engine.Ruleset{}, errors.New("the file names another upstream; that takes a restart")
 	}
 	fixed := c.Settings
-	fixed.Protect, fixed.Timezone = started.Protect, started.Timezone
+	fixed.Timezone = started.Timezone
 	if !reflect.DeepEqual(fixed, started.Settings) {
 		log.Warn("only rules, protect and timezone are reloaded; the other changes, users included, take a restart")
 	}

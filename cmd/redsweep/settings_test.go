@@ -42,6 +42,10 @@ func TestVariables(t *testing.T) {
 		run("exec PING", exitDone, "PONG")
 	for variable, want := range map[string]string{
 		"UPSTREAM_PASWORD=x":   "did you mean REDSWEEP_UPSTREAM_PASSWORD?",
+		"PORTECT=a:*":          "did you mean REDSWEEP_PROTECT?",
+		"UPSTREAM_PORT=6380":   "unknown variable",
+		"METRICS_HOST=x":       "unknown variable",
+		"PROTECT=a[":           "never closed",
 		"UPSTREAM=":            "is empty",
 		"USERS=ops":            "in the file",
 		"MAX_CLIENTS=many":     "max_clients",
@@ -53,6 +57,39 @@ func TestVariables(t *testing.T) {
 	} {
 		sh.with(variablePrefix+variable).run("exec PING", exitUsage, want)
 	}
+}
+
+func TestTheVariablesOfAKubernetesServiceAreNotOurs(t *testing.T) {
+	sh, _ := setUp(t)
+	for _, service := range []string{"REDSWEEP", "REDSWEEP_METRICS", "REDSWEEP_UPSTREAM", "REDSWEEP_EU_1_PORT"} {
+		for _, link := range []string{
+			"SERVICE_HOST=127.0.0.1", "SERVICE_PORT=1", "SERVICE_PORT_HTTP_METRICS=1", "PORT=tcp://127.0.0.1:1", "PORT_1_TCP=tcp://127.0.0.1:1",
+			"PORT_1_TCP_PROTO=tcp", "PORT_1_TCP_PORT=1", "PORT_1_UDP_ADDR=127.0.0.1", "PORT_1_SCTP=sctp://127.0.0.1:1",
+		} {
+			sh = sh.with(service + "_" + link)
+		}
+	}
+	sh.run("exec PING", exitDone, "PONG")
+}
+
+func TestARepeatedFlagDropsNoValue(t *testing.T) {
+	sh, one := setUp(t)
+	two := redistest.Start(t)
+	set(t, one.Client, "k")
+	set(t, two.Client, "k")
+	sh.write("rules.yaml", "rules: [{name: k, prefix: k, action: DEL}]")
+	for line, flag := range map[string]string{
+		"exec --upstream " + one.URL() + " --upstream " + two.URL() + " CLEAN.RUN PREFIX k DEL": "--upstream",
+		"--upstream " + one.URL() + " run --upstream=" + two.URL():                              "--upstream",
+		"run --config absent.yaml --config rules.yaml":                                          "--config",
+		"run --dry --dry=false":                            "--dry",
+		"exec --rules absent.yaml --rules rules.yaml PING": "--rules",
+	} {
+		sh.run(line, exitUsage, flag+" is given twice")
+	}
+	sh.run("run --dry --dry --force all --force big", exitDone, "FORCE ALL FORCE BIG")
+	holds(t, one.Client, "k")
+	holds(t, two.Client, "k")
 }
 
 func TestEveryProtectHolds(t *testing.T) {

@@ -33,12 +33,12 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if err != nil {
 		return nil, err
 	}
-	s := &sidecar{location: c.location}
+	s := &sidecar{location: c.Timezone}
 	if s.up, err = upstream.Open(reach); err != nil {
 		return nil, err
 	}
 	setup := engine.Config{
-		Upstream: s.up, StateDir: c.StateDir, BackupKeep: c.keep, Rules: c.ruleset(chosen),
+		Upstream: s.up, StateDir: c.StateDir, BackupKeep: c.BackupKeep, Rules: c.ruleset(chosen),
 		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	}
 	if adjust != nil {
@@ -47,7 +47,14 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if s.engine, err = engine.New(setup); err != nil {
 		return nil, err
 	}
-	users := c.users
+	var users []command.User
+	for _, u := range c.Users {
+		user := command.User{Name: u.Name, Password: u.Password}
+		for _, word := range u.Allow {
+			user.Allow = append(user.Allow, command.Access(word))
+		}
+		users = append(users, user)
+	}
 	if len(users) == 0 {
 		users = command.UpstreamUsers(s.up.Credentials())
 	}

@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 
@@ -16,13 +14,11 @@ import (
 
 // printable leaves text as it is, unless a terminal would act on some of it.
 func printable(text string) string {
-	if strings.ContainsFunc(text, unprintable) {
+	if strings.ContainsFunc(text, rules.Unprintable) {
 		return rules.Quote(text)
 	}
 	return text
 }
-
-func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
 
 var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
 
@@ -88,7 +84,7 @@ func shellLine(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		switch {
-		case strings.ContainsFunc(word, unprintable):
+		case strings.ContainsFunc(word, rules.Unprintable):
 			quoted[i] = "$'"
 			for _, b := range []byte(word) {
 				if b < ' ' || b > '~' || b == '\'' || b == '\\' {

@@ -3,10 +3,9 @@ package command
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/redsweep/redsweep/rules"
 )
 
 // maxErrorBytes keeps an error that quotes its input to a size that can be read.
@@ -54,19 +53,9 @@ func Deniedf(format string, args ...any) Reply {
 
 // coded makes an error of one printable line, whatever the message holds.
 func coded(code, message string) Reply {
-	var line strings.Builder
-	line.WriteString(code + " ")
-	for message != "" && line.Len() < maxErrorBytes {
-		r, size := utf8.DecodeRuneInString(message)
-		char := message[:size]
-		if r == utf8.RuneError || !unicode.IsPrint(r) {
-			char = strings.Trim(strconv.Quote(char), `"`)
-		}
-		line.WriteString(char)
-		message = message[size:]
+	line := code + " " + rules.Escape(message[:min(len(message), maxErrorBytes)])
+	if len(line) > maxErrorBytes {
+		line = strings.ToValidUTF8(line[:maxErrorBytes], "") + "..."
 	}
-	if message != "" {
-		line.WriteString("...")
-	}
-	return Reply{Kind: KindError, Text: line.String()}
+	return Reply{Kind: KindError, Text: line}
 }

@@ -37,7 +37,7 @@ func (r *reader) enforceExpire(root *node) []Rule {
 			CrashOnScanError: r.boolean(orNil(n.get("crash_on_scan_error"))),
 			Batch:            size("pipeline_batch_size"),
 			ScanCount:        cmp.Or(max(size("scan_count"), 0), 10_000),
-			ScanMatch:        cmp.Or(r.text(orNil(n.get("scan_match"))), "*"),
+			ScanMatch:        cmp.Or(r.optional(n.get("scan_match")), "*"),
 			Default:          r.ttl(n.get("default_ttl")),
 			Max:              r.ttl(n.get("max_ttl")),
 		}
@@ -48,7 +48,7 @@ func (r *reader) enforceExpire(root *node) []Rule {
 		if kind := orNil(n.get("scan_type")); kind != nil {
 			d.say(kind, "TYPE", r.text(kind))
 		}
-		d.say(cmp.Or(n.get("redis_db"), n), "DB", cmp.Or(r.text(orNil(n.get("redis_db"))), "0-15"))
+		d.say(cmp.Or(n.get("redis_db"), n), "DB", cmp.Or(r.optional(n.get("redis_db")), "0-15"))
 		r.enforceTTLs(d, n)
 		return r.check(d, n)
 	}))
@@ -91,7 +91,7 @@ func (r *reader) enforceServer(n *node) Server {
 	s := Server{
 		Password:    r.text(r.expand(password)),
 		InsecureTLS: r.boolean(orNil(n.get("tls_insecure_skip_verify"))),
-		ClientName:  r.text(orNil(n.get("client_name"))),
+		ClientName:  r.optional(n.get("client_name")),
 	}
 	if secretStore.MatchString(s.Password) && !strings.HasPrefix(password.text, "${") {
 		r.failf(password, "names a secret store, which redsweep does not call; put the password in an environment variable and write ${VAR}")

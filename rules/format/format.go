@@ -15,20 +15,6 @@ const (
 	MaxRules = 1000
 )
 
-// Kind is the tool that a file was written for.
-type Kind uint8
-
-// The kinds.
-const (
-	Native Kind = iota
-	EnforceExpire
-	CleanRedis
-)
-
-func (k Kind) String() string {
-	return [...]string{"redsweep", "redis-enforce-expire", "scp-cleanRedis"}[k]
-}
-
 // Server is the upstream that another tool's rule names. It is zero when the rule names none,
 // and in redsweep's own files, whose upstream is a setting.
 type Server struct {
@@ -57,14 +43,15 @@ type Legacy struct {
 
 // File is what a file says.
 type File struct {
-	Kind     Kind
-	Settings Settings
-	// Given has only the settings that the file set, in the shape that viper's MergeConfigMap takes.
+	// Given has the settings that the file set, decoded, in the shape that viper's MergeConfigMap takes.
 	Given map[string]any
-	Rules []Rule
+	// Implied has those that hold in the tool that the file was written for, unless something else is said.
+	Implied map[string]any
+	Protect rules.Globs
+	Rules   []Rule
 }
 
-// Options are what Read needs from its caller. A nil check accepts everything, and a nil Getenv finds nothing.
+// Options are what Read needs from its caller.
 type Options struct {
 	Getenv        func(string) (string, bool)
 	Force         rules.Force

@@ -29,7 +29,6 @@ func TestEnforceExpireFields(t *testing.T) {
   add_random_ttl: 10m
   pipeline_batch_size: 300
 `)
-	same(t, "kind", file.Kind, EnforceExpire)
 	rule := file.Rules[0]
 	same(t, "command", rule.Command(), `ENFORCE.TTL MATCH 'cart:*' TYPE hash DB 2-4 DEFAULT 1h MAX 2h40m JITTER 10m`)
 	same(t, "server", rule.Server, Server{"rediss://cache.internal:7000", "0123", true, "sweeper"})
@@ -124,8 +123,7 @@ func TestLegacyNamesBecomeUnique(t *testing.T) {
 
 func TestCleanRedisSample(t *testing.T) {
 	file := load(t, "f.json", sample(t, "clean-redis.json")+";")
-	same(t, "kind", file.Kind, CleanRedis)
-	same(t, "settings", file.Given, map[string]any{"timezone": "Local"})
+	same(t, "settings", file.Implied, map[string]any{"timezone": time.Local})
 	same(t, "server", file.Rules[3].Server, Server{URL: "redis://127.0.0.1:6379"})
 	same(t, "commands", commands(file), []string{
 		`CLEAN.RUN MATCH '*:orders' REGEX '([0-9]{4}):*' WHERE 'int(group(1)) == 42' ZREMRANGEBYSCORE -inf 'int(now * 1000 / 1000) - 86400 * 7'`,

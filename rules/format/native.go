@@ -26,7 +26,8 @@ var (
 )
 
 func (r *reader) native(root *node, file *File) {
-	r.settings(root, file)
+	file.Given = r.section(root, "", "protect", "rules")
+	file.Protect = r.protect(root.get("protect"))
 	all := root.get("rules")
 	if all != nil && all.shape == list && all.empty() {
 		return // [] is said on purpose, where a bare "rules:" may be a half-written file
@@ -59,7 +60,7 @@ func (r *reader) nativeRule(n *node) Rule {
 	}
 	if d.Schedule != "" && len(d.Args) > 0 {
 		r.failf(n.get("schedule"), "a rule with args cannot have a schedule, as nobody would give their values")
-	} else if d.Schedule != "" && r.CheckSchedule != nil {
+	} else if d.Schedule != "" {
 		r.fail(n.get("schedule"), r.CheckSchedule(d.Schedule))
 	}
 	for _, k := range ruleKeywords {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/viper"
 	"golang.org/x/text/encoding/unicode"
@@ -135,23 +136,28 @@ users:
 		Upstream: "rediss://cache.internal:6380/2", UpstreamPassword: "s3cr3t: #${x}",
 		UpstreamTLS: UpstreamTLS{TLS{"ca.pem", "c.pem", "k.pem"}, "redis", true},
 		Listen:      ":6390", ListenTLS: TLS{"clients.pem", "l.pem", "lk.pem"}, Metrics: ":9121",
-		StateDir: "/var/lib/redsweep", BackupKeep: "3600", Timezone: "UTC", MaxClients: 7,
-		Protect: []string{"Config:*", "cache.internal:*", "${HOST}"},
-		Users:   []User{{"Ops", "0123", []string{"all"}}, {"app", "a$b${N}7", []string{"read", "rate"}}, {"default", "", []string{"read"}}},
+		StateDir: "/var/lib/redsweep", BackupKeep: time.Hour, Timezone: time.UTC, MaxClients: 7,
+		Users: []User{{"Ops", "0123", []string{"all"}}, {"app", "a$b${N}7", []string{"read", "rate"}}, {"default", "", []string{"read"}}},
 	}
-	same(t, "settings", file.Settings, want)
-
-	var layered Settings
 	v := viper.New()
 	if err := v.MergeConfigMap(file.Given); err != nil {
 		t.Fatal(err)
 	}
-	if err := v.UnmarshalExact(&layered); err != nil {
-		t.Fatal(err)
-	}
-	same(t, "through viper", layered, want)
-	same(t, "only what was set", load(t, "f.toml", "protect = '$${N}'\nrules = []\n[upstream_tls]\nca = 'a'").Given,
-		map[string]any{"protect": []string{"${N}"}, "upstream_tls": map[string]any{"ca": "a"}})
+	got, err := Resolve(v.Get)
+	same(t, "error", err, nil)
+	same(t, "settings", got, want)
+	same(t, "protect", file.Protect.String(), "'Config:*' 'cache.internal:*' '${HOST}'")
+
+	file = load(t, "f.toml", "protect = '$${N}'\nrules = []\n[upstream_tls]\nca = 'a'")
+	same(t, "only what was set", file.Given, map[string]any{"upstream_tls": map[string]any{"ca": "a"}})
+	same(t, "protect", file.Protect.String(), "'${N}'")
+}
+
+func TestTextIsDecodedAsInAFile(t *testing.T) {
+	text := map[string]any{"backup_keep": "3600", "upstream_password": "0123", "max_clients": "010", "upstream_tls.insecure_skip_verify": "TRUE"}
+	got, err := Resolve(func(key string) any { return text[key] })
+	same(t, "error", err, nil)
+	same(t, "settings", got, Settings{BackupKeep: time.Hour, UpstreamPassword: "0123", MaxClients: 10, UpstreamTLS: UpstreamTLS{InsecureSkipVerify: true}})
 }
 
 func TestBadRules(t *testing.T) {
@@ -286,7 +292,7 @@ func TestSizeLimit(t *testing.T) {
 		if err := os.WriteFile(path, []byte(start+strings.Repeat("x", size-len(start))), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Read(path, Options{}); (err == nil) != ok || !ok && !strings.Contains(err.Error(), "1 MB") {
+		if _, err := Read(path, options); (err == nil) != ok || !ok && !strings.Contains(err.Error(), "1 MB") {
 			t.Errorf("%d bytes: %v", size, err)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -61,7 +60,10 @@ func (r *reader) fail(n *node, err error) {
 	if r.err != nil || err == nil {
 		return
 	}
-	parts := []string{r.path}
+	var parts []string
+	if r.path != "" {
+		parts = append(parts, r.path)
+	}
 	if n != nil && n.line > 0 {
 		parts = append(parts, "line "+strconv.Itoa(n.line))
 	}
@@ -69,10 +71,7 @@ func (r *reader) fail(n *node, err error) {
 		parts = append(parts, rules.Brief(n.name))
 	}
 	message := strings.Join(append(parts, err.Error()), ": ")
-	if strings.ContainsFunc(message, func(c rune) bool { return !unicode.IsGraphic(c) }) {
-		message = strconv.QuoteToGraphic(message) // libraries repeat their input raw
-	}
-	r.err = errors.New(message)
+	r.err = errors.New(rules.Escape(message)) // libraries repeat their input raw
 }
 
 // fields checks that n is a mapping with only the valid names.
@@ -130,6 +129,9 @@ func (r *reader) text(n *node) string {
 	}
 	return n.text
 }
+
+// optional is text, for a field that may be empty.
+func (r *reader) optional(n *node) string { return r.text(orNil(n)) }
 
 // items returns the members of a list. One value is a list of one.
 func (r *reader) items(n *node) []*node {
@@ -205,7 +207,7 @@ func (r *reader) expand(n *node) *node {
 		return nil
 	}
 	out := *n
-	out.text = variable.ReplaceAllStringFunc(n.text, func(mark string) (value string) {
+	out.text = variable.ReplaceAllStringFunc(n.text, func(mark string) string {
 		switch mark {
 		case "$${":
 			return "${"
@@ -214,9 +216,7 @@ func (r *reader) expand(n *node) *node {
 			return ""
 		}
 		name := mark[2 : len(mark)-1]
-		if r.Getenv != nil {
-			value, _ = r.Getenv(name)
-		}
+		value, _ := r.Getenv(name)
 		if value == "" {
 			r.failf(n, "the environment variable %s is unset or empty", rules.Brief(name))
 		}

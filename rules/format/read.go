@@ -27,17 +27,17 @@ func Read(path string, o Options) (*File, error) {
 
 func parse(path string, data []byte, o Options) (*File, error) {
 	r := &reader{Options: o, path: path}
-	file := &File{Given: map[string]any{}}
+	file := &File{}
 	switch root := r.tree(data); {
 	case r.err != nil:
 	case root.empty():
 		r.failf(nil, "the file is empty")
 	case root.shape == list:
-		file.Kind, file.Rules = EnforceExpire, r.enforceExpire(root)
+		file.Rules = r.enforceExpire(root)
 	case root.get("rules") == nil && (root.get("keys") != nil || root.get("redis") != nil):
-		file.Kind, file.Rules = CleanRedis, r.cleanRedis(root)
+		file.Rules = r.cleanRedis(root)
 		// That tool reads the dates in names as local time.
-		file.Settings.Timezone, file.Given["timezone"] = "Local", "Local"
+		file.Implied = map[string]any{"timezone": time.Local}
 	default:
 		r.native(root, file)
 	}

@@ -10,110 +10,157 @@ import (
 
 const maxUsers = 1000
 
-// Settings are the top-level fields of redsweep's own file, less its rules.
+// Settings are the top-level fields of redsweep's own file, less its rules and protect, which add up over the layers.
 type Settings struct {
-	Upstream         string      `mapstructure:"upstream"`
-	UpstreamPassword string      `mapstructure:"upstream_password"`
-	UpstreamTLS      UpstreamTLS `mapstructure:"upstream_tls"`
-	Listen           string      `mapstructure:"listen"`
-	ListenTLS        TLS         `mapstructure:"listen_tls"`
-	Metrics          string      `mapstructure:"metrics"`
-	StateDir         string      `mapstructure:"state_dir"`
-	BackupKeep       string      `mapstructure:"backup_keep"` // for rules.ParseDuration; viper's own reads 3600 as nanoseconds
-	Timezone         string      `mapstructure:"timezone"`    // for time.LoadLocation
-	MaxClients       int         `mapstructure:"max_clients"`
-	Protect          []string    `mapstructure:"protect"`
-	Users            []User      `mapstructure:"users"`
+	Upstream         string
+	UpstreamPassword string
+	UpstreamTLS      UpstreamTLS
+	Listen           string
+	ListenTLS        TLS
+	Metrics          string
+	StateDir         string
+	BackupKeep       time.Duration
+	Timezone         *time.Location
+	MaxClients       int
+	Users            []User
 }
 
 // TLS names PEM files.
-type TLS struct {
-	CA   string `mapstructure:"ca"`
-	Cert string `mapstructure:"cert"`
-	Key  string `mapstructure:"key"`
-}
+type TLS struct{ CA, Cert, Key string }
 
 // UpstreamTLS is TLS on the client's side.
 type UpstreamTLS struct {
-	TLS                `mapstructure:",squash"`
-	ServerName         string `mapstructure:"server_name"`
-	InsecureSkipVerify bool   `mapstructure:"insecure_skip_verify"`
+	TLS
+	ServerName         string
+	InsecureSkipVerify bool
 }
 
 // User is one login to the sidecar.
 type User struct {
-	Name     string   `mapstructure:"name"`
-	Password string   `mapstructure:"password"`
-	Allow    []string `mapstructure:"allow"`
+	Name, Password string
+	Allow          []string
 }
 
-// section is a mapping of settings on its way into typed fields and into File.Given.
-type section struct {
-	*reader
-	from  *node
-	given map[string]any
-	names []string
+// setting ties a key, in viper's dotted form, to its decoder and its field.
+type setting struct {
+	key    string
+	decode func(*node) any
+	assign func(value any)
 }
 
-func set[T any](s *section, name string, into *T, decode func(*node) T) {
-	s.names = append(s.names, name)
-	if n := s.from.get(name); n != nil {
-		*into = decode(s.expand(n))
-		s.given[name] = *into
-	}
-}
-
-func (s *section) tls(name string, into *TLS, more func(*section)) {
-	s.names = append(s.names, name)
-	sub := &section{reader: s.reader, from: s.from.get(name), given: map[string]any{}}
-	set(sub, "ca", &into.CA, s.text)
-	set(sub, "cert", &into.Cert, s.text)
-	set(sub, "key", &into.Key, s.text)
-	more(sub)
-	if s.fields(sub.from, sub.names...); sub.from != nil {
-		s.given[name] = sub.given
-	}
-}
-
-func (r *reader) settings(root *node, file *File) {
-	s, into := &section{reader: r, from: root, given: file.Given}, &file.Settings
-	optional := func(n *node) string { return r.text(orNil(n)) }
-	set(s, "upstream", &into.Upstream, r.text)
-	set(s, "upstream_password", &into.UpstreamPassword, optional)
-	s.tls("upstream_tls", &into.UpstreamTLS.TLS, func(s *section) {
-		set(s, "server_name", &into.UpstreamTLS.ServerName, r.text)
-		set(s, "insecure_skip_verify", &into.UpstreamTLS.InsecureSkipVerify, r.boolean)
-	})
-	set(s, "listen", &into.Listen, r.text)
-	s.tls("listen_tls", &into.ListenTLS, func(*section) {})
-	set(s, "metrics", &into.Metrics, optional)
-	set(s, "state_dir", &into.StateDir, r.text)
-	set(s, "backup_keep", &into.BackupKeep, func(n *node) string { return valid(r, n, rules.ParseDuration) })
-	set(s, "timezone", &into.Timezone, func(n *node) string { return valid(r, n, time.LoadLocation) })
-	set(s, "max_clients", &into.MaxClients, func(n *node) int { return r.whole(n, 1, 1e6) })
-	set(s, "protect", &into.Protect, func(n *node) (globs []string) {
-		for _, item := range r.spared(n) {
-			if n.shape == list { // a single value has been expanded already
-				item = r.expand(item)
-			}
-			globs = append(globs, valid(r, item, rules.ParseGlob))
+func bind[T any](key string, field *T, decode func(*node) T) setting {
+	assign := func(value any) {
+		switch value := value.(type) {
+		case T:
+			*field = value
+		case string:
+			*field = decode(&node{shape: scalar, name: key, text: value})
 		}
-		return globs
-	})
-	set(s, "users", &into.Users, r.users)
-	r.fields(root, append(s.names, "rules")...)
+	}
+	return setting{key, func(n *node) any { return decode(n) }, assign}
 }
 
-// valid returns a value's text, having tried it on the parser that will read it.
-func valid[T any](r *reader, n *node, parse func(string) (T, error)) string {
-	text := r.text(n)
-	_, err := parse(text)
+// table is the one list of settings.
+func (r *reader) table(s *Settings) []setting {
+	return []setting{
+		bind("upstream", &s.Upstream, r.text),
+		bind("upstream_password", &s.UpstreamPassword, r.optional),
+		bind("upstream_tls.ca", &s.UpstreamTLS.CA, r.text),
+		bind("upstream_tls.cert", &s.UpstreamTLS.Cert, r.text),
+		bind("upstream_tls.key", &s.UpstreamTLS.Key, r.text),
+		bind("upstream_tls.server_name", &s.UpstreamTLS.ServerName, r.text),
+		bind("upstream_tls.insecure_skip_verify", &s.UpstreamTLS.InsecureSkipVerify, r.boolean),
+		bind("listen", &s.Listen, r.text),
+		bind("listen_tls.ca", &s.ListenTLS.CA, r.text),
+		bind("listen_tls.cert", &s.ListenTLS.Cert, r.text),
+		bind("listen_tls.key", &s.ListenTLS.Key, r.text),
+		bind("metrics", &s.Metrics, r.optional),
+		bind("state_dir", &s.StateDir, r.text),
+		bind("backup_keep", &s.BackupKeep, r.duration),
+		bind("timezone", &s.Timezone, r.timezone),
+		bind("max_clients", &s.MaxClients, func(n *node) int { return r.whole(n, 1, 1e6) }),
+		bind("users", &s.Users, r.users),
+	}
+}
+
+// SettingKeys lists the keys that Resolve asks for.
+func SettingKeys() (keys []string) {
+	for _, s := range new(reader).table(&Settings{}) {
+		keys = append(keys, s.key)
+	}
+	return keys
+}
+
+// Resolve takes each setting from get, which returns a value of File.Given, the text of a flag or a variable, or nil.
+// Text is decoded as it would be in a file. Viper's own decoder would read 3600 as nanoseconds.
+func Resolve(get func(key string) any) (Settings, error) {
+	var settings Settings
+	r := &reader{}
+	for _, s := range r.table(&settings) {
+		s.assign(get(s.key))
+	}
+	return settings, r.err
+}
+
+// section decodes the settings whose keys start with prefix. The mapping may also have the other fields.
+func (r *reader) section(n *node, prefix string, others ...string) map[string]any {
+	given := map[string]any{}
+	var names []string
+	for _, s := range r.table(&Settings{}) {
+		rest, inside := strings.CutPrefix(s.key, prefix)
+		name, _, nested := strings.Cut(rest, ".")
+		if !inside || slices.Contains(names, name) {
+			continue
+		}
+		names = append(names, name)
+		switch field := n.get(name); {
+		case field == nil:
+		case nested:
+			given[name] = r.section(field, name+".")
+		default:
+			given[name] = s.decode(r.expand(field))
+		}
+	}
+	r.fields(n, append(names, others...)...)
+	return given
+}
+
+func (r *reader) duration(n *node) time.Duration {
+	d, err := rules.ParseDuration(r.text(n))
 	r.fail(n, err)
-	return text
+	return d
+}
+
+func (r *reader) timezone(n *node) *time.Location {
+	location, err := time.LoadLocation(r.text(n))
+	if err != nil {
+		r.failf(n, "%w; write a name such as UTC or Europe/Berlin", err)
+	}
+	return location
+}
+
+func (r *reader) protect(n *node) (globs rules.Globs) {
+	if n == nil {
+		return nil
+	}
+	for _, item := range r.spared(r.expand(n)) {
+		if n.shape == list { // a single value has been expanded already
+			item = r.expand(item)
+		}
+		glob, err := rules.ParseGlob(r.text(item))
+		r.fail(item, err)
+		globs = append(globs, glob)
+	}
+	return globs
 }
 
 func (r *reader) users(n *node) (users []User) {
-	for _, item := range r.items(n) {
+	items := r.items(n)
+	if len(items) > maxUsers {
+		r.failf(n, "a file may have at most %d users", maxUsers)
+		return nil
+	}
+	for _, item := range items {
 		r.fields(item, "name", "password", "allow")
 		u := User{Name: r.text(r.expand(r.need(item, "name"))), Password: r.text(r.expand(item.get("password")))}
 		if u.Name != "default" {
@@ -122,15 +169,12 @@ func (r *reader) users(n *node) (users []User) {
 		if slices.ContainsFunc(users, func(other User) bool { return other.Name == u.Name }) {
 			r.failf(item.get("name"), "there is already a user %s", rules.Brief(u.Name))
 		}
-		for _, word := range r.items(r.need(item, "allow")) {
-			if u.Allow = append(u.Allow, strings.ToLower(r.text(word))); r.CheckAccess != nil {
-				r.fail(word, r.CheckAccess(u.Allow[len(u.Allow)-1]))
-			}
+		for _, allow := range r.items(r.need(item, "allow")) {
+			word := strings.ToLower(r.text(allow))
+			r.fail(allow, r.CheckAccess(word))
+			u.Allow = append(u.Allow, word)
 		}
-		if users = append(users, u); len(users) > maxUsers {
-			r.failf(n, "a file may have at most %d users", maxUsers)
-			break
-		}
+		users = append(users, u)
 	}
 	return users
 }
