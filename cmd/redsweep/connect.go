@@ -46,17 +46,22 @@ func (c *config) reach(named format.Server) (upstream.Config, error) {
 	return config, nil
 }
 
-// onlyServer is the server that the rules name, if any, for a process that has one upstream.
-func (c *config) onlyServer() (named format.Server, err error) {
+// loadForOneServer is load for a process that has one upstream, and so cannot serve rules for another.
+func (s source) loadForOneServer() (*config, error) {
+	c, err := s.load()
+	if err != nil {
+		return nil, err
+	}
 	for _, r := range c.rules {
-		named = cmp.Or(named, r.Server)
+		c.server = cmp.Or(c.server, r.Server)
 		ours := address(cmp.Or(c.Upstream, c.url(c.rules[0].Server)))
-		if theirs := address(cmp.Or(r.Server.URL, c.url(r.Server))); ours != theirs && ours != "" {
-			return named, fmt.Errorf("rule %s is for the server %s, but the upstream is %s; give each server its own file, or use redsweep run",
+		theirs := address(cmp.Or(r.Server.URL, c.url(r.Server)))
+		if ours != theirs && ours != "" {
+			return nil, fmt.Errorf("rule %s is for the server %s, but the upstream is %s; give each server its own file, or use redsweep run",
 				rules.Brief(r.Name), theirs, ours)
 		}
 	}
-	return named, nil
+	return c, nil
 }
 
 // address names a URL's server for comparison and for messages. It is "" for a bad URL.

@@ -39,15 +39,11 @@ func execute(cmd *cobra.Command, words []string) error {
 	if err := checkWords(cmd.Flags(), words); err != nil {
 		return err
 	}
-	c, err := source{flags: cmd.Flags()}.load()
+	c, err := source{flags: cmd.Flags()}.loadForOneServer()
 	if err != nil {
 		return err
 	}
-	named, err := c.onlyServer()
-	if err != nil {
-		return err
-	}
-	s, err := c.newSidecar(named, c.rules, nil)
+	s, err := c.newSidecar(c.server, c.rules, nil)
 	if err != nil {
 		return err
 	}

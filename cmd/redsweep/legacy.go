@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/redsweep/redsweep/engine"
-	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules/format"
 )
 
@@ -55,9 +54,7 @@ func scanExpire(cmd *cobra.Command, _ []string) error {
 	_ = names.Flush() // there is nowhere else to say that it failed
 	printWarnings(os.Stderr, out.job)
 	fmt.Printf("{\"1\":%d}\n", out.job.Changed)
-	if out.reply.Kind == command.KindError {
-		printError(errorText(out.reply))
-	}
+	out.printError()
 	return out.exitStatus()
 }
 

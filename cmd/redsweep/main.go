@@ -34,14 +34,8 @@ const (
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// worse ranks a partial result below any failure.
-func (s exitStatus) worse(other exitStatus) exitStatus {
-	rank := map[exitStatus]int{exitPartial: 1, exitUsage: 2, exitFailed: 3}
-	if rank[other] > rank[s] {
-		return other
-	}
-	return s
-}
+// bySeverity ranks a partial result below any failure.
+var bySeverity = []exitStatus{exitDone, exitPartial, exitUsage, exitFailed}
 
 func main() {
 	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.

@@ -32,15 +32,18 @@ func (o outcome) exitStatus() exitStatus {
 	return exitDone
 }
 
+func (o outcome) printError() {
+	if o.reply.Kind == command.KindError {
+		printError(errorText(o.reply))
+	}
+}
+
 // printOutcome writes a reply or its error, and the line to run next, which starts with again.
 func (s *sidecar) printOutcome(out outcome, again []string) {
-	failed := out.reply.Kind == command.KindError
-	if failed {
-		defer printError(errorText(out.reply))
-	}
+	defer out.printError()
 	job := out.job
 	if job.ID == "" {
-		if !failed {
+		if out.reply.Kind != command.KindError {
 			printReply(out.reply)
 		}
 		return

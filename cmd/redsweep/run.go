@@ -127,8 +127,8 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 	for i, g := range groups {
 		out := g.do(ctx, true, words...)
 		status, flat := out.exitStatus(), flatten(out.reply)
-		if result.State == "" || worst.worse(status) != worst {
-			worst, result.State = worst.worse(status), cmp.Or(out.job.State, engine.Failed)
+		if result.State == "" || slices.Index(bySeverity, status) > slices.Index(bySeverity, worst) {
+			worst, result.State = status, cmp.Or(out.job.State, engine.Failed)
 		}
 		flat.Fields = append(flat.Fields, command.Field{Name: "upstream", Value: command.Bulk(g.up.String())})
 		result.Jobs = append(result.Jobs, flat)

@@ -52,11 +52,7 @@ func serve(ctx context.Context, from source) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	slog.SetDefault(log) // sweeps and sharded sets log through it
-	c, err := from.load()
-	if err != nil {
-		return err
-	}
-	named, err := c.onlyServer()
+	c, err := from.loadForOneServer()
 	if err != nil {
 		return err
 	}
@@ -65,7 +61,7 @@ func serve(ctx context.Context, from source) error {
 		return err
 	}
 	meter := metrics.New()
-	s, err := c.newSidecar(named, c.rules, func(setup *engine.Config) {
+	s, err := c.newSidecar(c.server, c.rules, func(setup *engine.Config) {
 		setup.Log, setup.Observer = log, meter
 		if len(c.files) > 0 {
 			setup.Load = func() (engine.Ruleset, error) { return reload(from, c, log) }
@@ -117,16 +113,11 @@ func serve(ctx context.Context, from source) error {
 
 // reload refuses rules that have come to mean another server than the one we started with.
 func reload(from source, started *config, log *slog.Logger) (engine.Ruleset, error) {
-	c, err := from.load()
+	c, err := from.loadForOneServer()
 	if err != nil {
 		return engine.Ruleset{}, err
 	}
-	before, _ := started.onlyServer()
-	named, err := c.onlyServer()
-	if err != nil {
-		return engine.Ruleset{}, err
-	}
-	if hideLogin(c.url(named)) != hideLogin(started.url(before)) {
+	if hideLogin(c.url(c.server)) != hideLogin(started.url(started.server)) {
 		return engine.Ruleset{}, errors.New("the file names another upstream; that takes a restart")
 	}
 	fixed := c.Settings

@@ -28,6 +28,8 @@ type config struct {
 	files   []string // those read, source.file first
 	rules   []format.Rule
 	protect rules.Globs
+	// server is the one that the rules name, if any, after loadForOneServer.
+	server format.Server
 	// upstreamFlag means that --upstream was given.
 	upstreamFlag bool
 }

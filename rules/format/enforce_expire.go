@@ -81,9 +81,7 @@ func (r *reader) ttl(n *node) time.Duration {
 	} else if err == nil && d >= time.Millisecond {
 		text = rules.FormatDuration(d)
 	}
-	d, err := rules.ParseDuration(text)
-	r.fail(n, err)
-	return d
+	return r.duration(n.with(text))
 }
 
 func (r *reader) enforceServer(n *node) Server {
@@ -114,8 +112,7 @@ func (r *reader) enforceServer(n *node) Server {
 		if err != nil || !hostAndPort.MatchString(text) {
 			r.failf(addr, "must be host:port, as in localhost:6379")
 		}
-		part := func(text string) *node { return &node{shape: scalar, name: addr.name, line: addr.line, text: text} }
-		s.URL = r.address(scheme, orNil(part(host)), part(port))
+		s.URL = r.address(scheme, orNil(addr.with(host)), addr.with(port))
 	}
 	return s
 }

@@ -43,15 +43,22 @@ func (n *node) get(name string) *node {
 
 func (n *node) empty() bool { return n == nil || n.text == "" && len(n.children) == 0 }
 
+// with is n with other text, to be blamed in the same place.
+func (n node) with(text string) *node {
+	n.text = text
+	return &n
+}
+
 // reader keeps the first error. After it, every method goes on harmlessly with zero values.
 // No method repeats a value in an error unless it is a number or a choice, since it may be a password.
 type reader struct {
 	Options
-	path   string
-	source []byte
-	starts []int // the offset of each line
-	spent  int
-	err    error
+	path    string
+	source  []byte
+	starts  []int    // the offset of each line
+	columns [][]rune // each line of YAML, whose parser counts characters
+	spent   int
+	err     error
 }
 
 func (r *reader) failf(n *node, format string, args ...any) { r.fail(n, fmt.Errorf(format, args...)) }
@@ -206,8 +213,7 @@ func (r *reader) expand(n *node) *node {
 	if n == nil {
 		return nil
 	}
-	out := *n
-	out.text = variable.ReplaceAllStringFunc(n.text, func(mark string) string {
+	text := variable.ReplaceAllStringFunc(n.text, func(mark string) string {
 		switch mark {
 		case "$${":
 			return "${"
@@ -222,5 +228,5 @@ func (r *reader) expand(n *node) *node {
 		}
 		return value
 	})
-	return &out
+	return n.with(text)
 }

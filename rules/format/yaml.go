@@ -13,17 +13,16 @@ import (
 var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 
 func (r *reader) fromYAML(text []byte) (root *node) {
-	y := yamlReader{reader: r}
 	for line := range bytes.SplitSeq(text, []byte("\n")) {
-		y.columns = append(y.columns, bytes.Runes(line))
+		r.columns = append(r.columns, bytes.Runes(line))
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); r.err == nil; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); err != nil {
-			y.syntaxError(err)
+			r.yamlError(err)
 			break
 		}
-		if n := y.node(document.Content[0], "", 0); n.shape != null && root != nil {
+		if n := r.yamlNode(document.Content[0], "", 0); n.shape != null && root != nil {
 			r.failf(n, "a second YAML document; put everything in one")
 		} else if n.shape != null {
 			root = n
@@ -32,37 +31,32 @@ func (r *reader) fromYAML(text []byte) (root *node) {
 	return root
 }
 
-type yamlReader struct {
-	*reader
-	columns [][]rune
-}
-
-func (y yamlReader) syntaxError(err error) {
+func (r *reader) yamlError(err error) {
 	// The library would repeat the anchor, which may be a password that starts with a star.
 	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
-		y.failf(&node{line: y.lineWith("*" + anchor[1])}, "an alias with no anchor; put quotes around a value that starts with *")
+		r.failf(&node{line: r.lineWith("*" + anchor[1])}, "an alias with no anchor; put quotes around a value that starts with *")
 	} else if !errors.Is(err, io.EOF) {
 		message := strings.TrimPrefix(err.Error(), "yaml: ")
 		if !strings.HasPrefix(message, "line ") {
 			message = "line 1: " + message // the library counts from 0, and leaves a 0 out
 		}
-		y.failf(nil, "%s; indent with spaces, and put quotes around a value that starts with * or another sign, or has a colon and a space", message)
+		r.failf(nil, "%s; indent with spaces, and put quotes around a value that starts with * or another sign, or has a colon and a space", message)
 	}
 }
 
-// tagged also finds the lone ! that the library drops: "where: ! persistent" must not become its opposite.
-func (y yamlReader) tagged(v *yaml.Node) bool {
-	line := y.columns[min(v.Line, len(y.columns))-1]
+// yamlTagged also finds the lone ! that the library drops: "where: ! persistent" must not become its opposite.
+func (r *reader) yamlTagged(v *yaml.Node) bool {
+	line := r.columns[min(v.Line, len(r.columns))-1]
 	return v.Style&yaml.TaggedStyle != 0 || v.Column <= len(line) && line[v.Column-1] == '!'
 }
 
-func (y yamlReader) node(v *yaml.Node, name string, depth int) *node {
+func (r *reader) yamlNode(v *yaml.Node, name string, depth int) *node {
 	n := &node{name: name, line: v.Line}
 	if v.Kind == yaml.AliasNode {
 		v = v.Alias
 	}
-	if y.tagged(v) {
-		y.failf(n, "YAML takes a leading ! for a tag; put quotes around the value")
+	if r.yamlTagged(v) {
+		r.failf(n, "YAML takes a leading ! for a tag; put quotes around the value")
 	}
 	if v.Kind == yaml.ScalarNode && v.Tag != "!!null" {
 		n.shape, n.text = scalar, v.Value
@@ -71,38 +65,38 @@ func (y yamlReader) node(v *yaml.Node, name string, depth int) *node {
 		}
 	}
 	switch {
-	case !y.affords(n, depth):
+	case !r.affords(n, depth):
 	case v.Kind == yaml.SequenceNode:
 		n.shape = list
-		for i := 0; i < len(v.Content) && y.err == nil; i++ {
-			y.add(n, y.node(v.Content[i], name, depth+1))
+		for i := 0; i < len(v.Content) && r.err == nil; i++ {
+			r.add(n, r.yamlNode(v.Content[i], name, depth+1))
 		}
 	case v.Kind == yaml.MappingNode:
 		n.shape = mapping
-		y.fill(n, v, depth)
+		r.yamlFields(n, v, depth)
 	}
 	return n
 }
 
-// fill adds a mapping's own fields, then those that it lacks from any << that it has.
-func (y yamlReader) fill(n *node, v *yaml.Node, depth int) {
+// yamlFields adds a mapping's own fields, then those that it lacks from any << that it has.
+func (r *reader) yamlFields(n *node, v *yaml.Node, depth int) {
 	var merged []*node
-	for i := 0; i < len(v.Content) && y.err == nil; i += 2 {
+	for i := 0; i < len(v.Content) && r.err == nil; i += 2 {
 		key := v.Content[i]
-		child := y.node(v.Content[i+1], key.Value, depth+1)
+		child := r.yamlNode(v.Content[i+1], key.Value, depth+1)
 		if child.line = key.Line; key.Tag == "!!merge" {
-			merged = append(merged, y.items(child)...)
+			merged = append(merged, r.items(child)...)
 		} else {
-			y.add(n, child)
+			r.add(n, child)
 		}
 	}
 	for _, from := range merged {
 		if from.shape != mapping {
-			y.failf(from, "takes a mapping, or a list of them")
+			r.failf(from, "takes a mapping, or a list of them")
 		}
 		for _, child := range from.children {
-			if y.err == nil && n.get(child.name) == nil {
-				y.add(n, child)
+			if r.err == nil && n.get(child.name) == nil {
+				r.add(n, child)
 			}
 		}
 	}
