@@ -50,11 +50,10 @@ type setting struct {
 
 func bind[T any](key string, field *T, decode func(*node) T) setting {
 	assign := func(value any) {
-		switch value := value.(type) {
-		case T:
-			*field = value
-		case string:
-			*field = decode(&node{shape: scalar, name: key, text: value})
+		if decoded, ok := value.(T); ok {
+			*field = decoded
+		} else if text, ok := value.(string); ok {
+			*field = decode(&node{shape: scalar, name: key, text: text})
 		}
 	}
 	return setting{key, func(n *node) any { return decode(n) }, assign}
