@@ -37,6 +37,62 @@ func Unknown(kind, word string, valid []string) error {
 	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
 }
 
+// Slip returns the one valid name that word misses by a slip of the finger, or "": it has the
+// same first letter, and is one edit or one swap of neighbours away.
+func Slip(word string, valid []string) string {
+	found := ""
+	for _, name := range valid {
+		if !slipped(strings.ToLower(word), strings.ToLower(name)) {
+			continue
+		}
+		if found != "" {
+			return "" // DEY is as near to DEL as to DRY
+		}
+		found = name
+	}
+	return found
+}
+
+func slipped(word, name string) bool {
+	same := 0
+	for same < min(len(word), len(name)) && word[same] == name[same] {
+		same++
+	}
+	if same == 0 || len(word) > len(name)+1 {
+		return false
+	}
+	word, name = word[same:], name[same:]
+	swapped := len(word) >= 2 && word[1:2]+word[:1]+word[2:] == name
+	return swapped || levenshtein.ComputeDistance(word, name) <= 1
+}
+
+// UnknownWord is Unknown for words that decide what a sweep changes. One that only looks like
+// ours, as XDEL does like DEL, may ask for far less, so only a slip gets a hint.
+func UnknownWord(kind, word string, valid []string) error {
+	if meant := Slip(word, valid); meant != "" {
+		return fmt.Errorf("unknown %s %s; did you mean %s?", kind, Brief(word), meant)
+	}
+	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
+}
+
+// Unprintable reports whether a terminal might act on a character, or hide it. Bytes that are no UTF-8 count.
+func Unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+
+// Escape makes one printable line of a message. Unlike a word from Quote, it cannot be read back.
+func Escape(message string) string {
+	var line strings.Builder
+	for message != "" {
+		r, size := utf8.DecodeRuneInString(message)
+		char := message[:size]
+		if Unprintable(r) {
+			char = strings.Trim(strconv.Quote(char), `"`)
+		}
+		line.WriteString(char)
+		message = message[size:]
+	}
+	return line.String()
+}
+
 // Quote writes text as one word that redis-cli and Split read back, and that is safe on a terminal.
 func Quote(text string) string {
 	special := func(r rune) bool {
@@ -45,7 +101,7 @@ func Quote(text string) string {
 	if text != "" && !strings.ContainsFunc(text, special) {
 		return text
 	}
-	awkward := func(r rune) bool { return r == '\'' || r == utf8.RuneError || !unicode.IsPrint(r) }
+	awkward := func(r rune) bool { return r == '\'' || Unprintable(r) }
 	if !strings.ContainsFunc(text, awkward) && !strings.HasSuffix(text, `\`) {
 		return "'" + text + "'"
 	}
@@ -57,7 +113,7 @@ func Quote(text string) string {
 			out = append(out, '\\', byte(r))
 		case r == '\n':
 			out = append(out, `\n`...)
-		case r == '\'' || !awkward(r):
+		case !Unprintable(r):
 			out = append(out, text[:n]...)
 		default:
 			for _, b := range []byte(text[:n]) {

@@ -2,13 +2,10 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 
@@ -17,13 +14,11 @@ import (
 
 // printable leaves text as it is, unless a terminal would act on some of it.
 func printable(text string) string {
-	if strings.ContainsFunc(text, unprintable) {
+	if strings.ContainsFunc(text, rules.Unprintable) {
 		return rules.Quote(text)
 	}
 	return text
 }
-
-func unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
 
 var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
 
@@ -67,7 +62,7 @@ func columnWidths(rows [][]string) (widths []int) {
 }
 
 // printColumns aligns cells, to the right in the columns listed.
-func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
+func printColumns(indent string, rows [][]string, right ...int) {
 	widths := columnWidths(rows)
 	for _, row := range rows {
 		line := indent
@@ -79,7 +74,7 @@ func printColumns(w io.Writer, indent string, rows [][]string, right ...int) {
 				line += cell + pad + columnGap
 			}
 		}
-		fmt.Fprintln(w, strings.TrimRight(line, " "))
+		fmt.Println(strings.TrimRight(line, " "))
 	}
 }
 
@@ -89,7 +84,7 @@ func shellLine(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		switch {
-		case strings.ContainsFunc(word, unprintable):
+		case strings.ContainsFunc(word, rules.Unprintable):
 			quoted[i] = "$'"
 			for _, b := range []byte(word) {
 				if b < ' ' || b > '~' || b == '\'' || b == '\\' {

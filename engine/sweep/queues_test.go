@@ -30,7 +30,7 @@ var pendingWork = []string{
 
 // lookAlikes hold no work.
 var lookAlikes = []string{
-	"SET dead 'only a string'", "SET queue:length 5", "RPUSH myqueues:1 a", "RPUSH feed:1 a", "HSET user:1:profile f v",
+	"SET not:dead 'only a string'", "SET queue:length 5", "RPUSH myqueues:1 a", "RPUSH feed:1 a", "HSET user:1:profile f v",
 	"HSET post:1:meta f v", "RPUSH post:1:comments c", "SET app:user:id 5", "HSET app:user:5 f v", "ZADD reschedule 1 a",
 }
 

@@ -26,7 +26,8 @@ var (
 )
 
 func (r *reader) native(root *node, file *File) {
-	r.settings(root, file)
+	file.Given = r.section(root, "", "protect", "rules")
+	file.Protect = r.protect(root.get("protect"))
 	all := root.get("rules")
 	if all != nil && all.shape == list && all.empty() {
 		return // [] is said on purpose, where a bare "rules:" may be a half-written file
@@ -59,7 +60,7 @@ func (r *reader) nativeRule(n *node) Rule {
 	}
 	if d.Schedule != "" && len(d.Args) > 0 {
 		r.failf(n.get("schedule"), "a rule with args cannot have a schedule, as nobody would give their values")
-	} else if d.Schedule != "" && r.CheckSchedule != nil {
+	} else if d.Schedule != "" {
 		r.fail(n.get("schedule"), r.CheckSchedule(d.Schedule))
 	}
 	for _, k := range ruleKeywords {
@@ -108,8 +109,8 @@ func (r *reader) action(d *draft, n *node) {
 	}
 	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
 		d.Form, words = rules.Enforce, words[1:]
-	} else if len(words) > 0 && rules.Nearest(words[0], []string{"ENFORCE.TTL"}) != "" {
-		r.fail(n, rules.Unknown("action", words[0], []string{"ENFORCE.TTL"}))
+	} else if len(words) > 0 && rules.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
+		r.fail(n, rules.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))
 	}
 	d.say(n, words...)
 }

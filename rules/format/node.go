@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -44,15 +43,22 @@ func (n *node) get(name string) *node {
 
 func (n *node) empty() bool { return n == nil || n.text == "" && len(n.children) == 0 }
 
+// with is n with other text, to be blamed in the same place.
+func (n node) with(text string) *node {
+	n.text = text
+	return &n
+}
+
 // reader keeps the first error. After it, every method goes on harmlessly with zero values.
 // No method repeats a value in an error unless it is a number or a choice, since it may be a password.
 type reader struct {
 	Options
-	path   string
-	source []byte
-	starts []int // the offset of each line
-	spent  int
-	err    error
+	path    string
+	source  []byte
+	starts  []int    // the offset of each line
+	columns [][]rune // each line of YAML, whose parser counts characters
+	spent   int
+	err     error
 }
 
 func (r *reader) failf(n *node, format string, args ...any) { r.fail(n, fmt.Errorf(format, args...)) }
@@ -61,7 +67,10 @@ func (r *reader) fail(n *node, err error) {
 	if r.err != nil || err == nil {
 		return
 	}
-	parts := []string{r.path}
+	var parts []string
+	if r.path != "" {
+		parts = append(parts, r.path)
+	}
 	if n != nil && n.line > 0 {
 		parts = append(parts, "line "+strconv.Itoa(n.line))
 	}
@@ -69,10 +78,7 @@ func (r *reader) fail(n *node, err error) {
 		parts = append(parts, rules.Brief(n.name))
 	}
 	message := strings.Join(append(parts, err.Error()), ": ")
-	if strings.ContainsFunc(message, func(c rune) bool { return !unicode.IsGraphic(c) }) {
-		message = strconv.QuoteToGraphic(message) // libraries repeat their input raw
-	}
-	r.err = errors.New(message)
+	r.err = errors.New(rules.Escape(message)) // libraries repeat their input raw
 }
 
 // fields checks that n is a mapping with only the valid names.
@@ -91,7 +97,7 @@ func (r *reader) fields(n *node, valid ...string) {
 			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.
 			r.failf(at, "an unknown field; write name: value, with a space after the colon and quotes around a value with a comma")
 		default:
-			r.fail(at, rules.Unknown("field", child.name, valid))
+			r.fail(at, rules.UnknownWord("field", child.name, valid))
 		}
 	}
 }
@@ -131,6 +137,9 @@ func (r *reader) text(n *node) string {
 	return n.text
 }
 
+// optional is text, for a field that may be empty.
+func (r *reader) optional(n *node) string { return r.text(orNil(n)) }
+
 // items returns the members of a list. One value is a list of one.
 func (r *reader) items(n *node) []*node {
 	switch {
@@ -157,7 +166,7 @@ func (r *reader) choice(n *node, valid ...string) string {
 		return valid[i]
 	}
 	if n != nil {
-		r.fail(n, rules.Unknown("value", text, valid))
+		r.fail(n, rules.UnknownWord("value", text, valid))
 	}
 	return ""
 }
@@ -204,8 +213,7 @@ func (r *reader) expand(n *node) *node {
 	if n == nil {
 		return nil
 	}
-	out := *n
-	out.text = variable.ReplaceAllStringFunc(n.text, func(mark string) (value string) {
+	text := variable.ReplaceAllStringFunc(n.text, func(mark string) string {
 		switch mark {
 		case "$${":
 			return "${"
@@ -214,13 +222,11 @@ func (r *reader) expand(n *node) *node {
 			return ""
 		}
 		name := mark[2 : len(mark)-1]
-		if r.Getenv != nil {
-			value, _ = r.Getenv(name)
-		}
+		value, _ := r.Getenv(name)
 		if value == "" {
 			r.failf(n, "the environment variable %s is unset or empty", rules.Brief(name))
 		}
 		return value
 	})
-	return &out
+	return n.with(text)
 }
