@@ -166,13 +166,21 @@ var (
 		{":wait", "list"}, {":waiting", "list"}, {":paused", "list"}, {":active", "list"}, {":delayed", "zset"},
 		{":prioritized", "zset"}, {":waiting-children", "zset"}, {":completed", "zset"}, {":failed", "zset"}, {":events", "stream"},
 	}
-	bullStrings = []string{"id", "pc", "lock"}
 )
+
+// isBullString reports whether a queue keeps a string under such a name: a counter, a lock or a job's deduplication id.
+func isBullString(name string) bool {
+	switch name[strings.LastIndexByte(name, ':')+1:] {
+	case "id", "pc", "lock":
+		return true
+	}
+	return strings.Contains(name, ":de:")
+}
 
 // inBullQueue reports whether the key lies under a queue's <prefix>:<queue>. A job's id may itself have colons.
 func (j *Judge) inBullQueue() bool {
 	parent := j.key.Name
-	if j.key.Type == "string" && !slices.Contains(bullStrings, parent[strings.LastIndexByte(parent, ':')+1:]) {
+	if j.key.Type == "string" && !isBullString(parent) {
 		return false
 	}
 	first := strings.IndexByte(parent, ':')

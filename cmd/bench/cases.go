@@ -73,6 +73,9 @@ func table(s settings) []benchCase {
 	return []benchCase{
 		{name: "ttl-none", about: "ENFORCE.TTL; no key has a TTL", data: persistent, check: allExpire,
 			contenders: []contender{enforce(n), writeFloor, peer}, targets: []target{overFloor(1.12)}},
+		{name: "ttl-wildcard", about: "the same under MATCH '*', which looks out for queues", data: persistent, check: allExpire,
+			contenders: []contender{sweep("changed", n, "ENFORCE.TTL", "MATCH", "*", "EXCEPT", controlPrefix+"*", "DEFAULT", defaultTTL, "MAX", maxTTL, "JITTER", jitter), writeFloor},
+			targets:    []target{overFloor(1.3)}},
 		{name: "del", about: "DEL by pattern", data: persistent, check: allGone,
 			contenders: []contender{del(), deleteFloor, s.scanXargs(pattern)}, targets: []target{overFloor(1.12)}},
 		{name: "ttl-comply", about: "ENFORCE.TTL; every key complies", data: compliant, check: readAll,

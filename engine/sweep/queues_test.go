@@ -18,7 +18,7 @@ var pendingWork = []string{
 	"RPUSH ~emails j", `RPUSH "~emails\x06\x163" j`, "SADD ~_kombu.binding.emails e", "RPUSH ~celery j",
 	"HSET ~unacked t j", "ZADD ~unacked_index 1 t", "ZADD ~redbeat::schedule 1 j",
 	"HSET ~{shop}:mail:meta v 1", "SET ~{shop}:mail:id 7", "RPUSH ~{shop}:mail:wait 7", "HSET ~{shop}:mail:7 name j", "RPUSH ~{shop}:mail:7:logs l",
-	"HSET ~{shop}:mail:repeat:abc:1700000000 name j", "XADD ~{shop}:mail:events * e added",
+	"HSET ~{shop}:mail:repeat:abc:1700000000 name j", "XADD ~{shop}:mail:events * e added", "SET ~{shop}:mail:de:once 7",
 	"SET ~{old}:sms:id 1", "ZADD ~{old}:sms:delayed 1 1", "HSET ~{old}:sms:1 data j",
 	"SET ~{bq}:add:id 1", "HSET ~{bq}:add:jobs 1 j", "RPUSH ~{bq}:add:waiting 1",
 	"RPUSH ~queues:default j", "ZADD ~queues:default:delayed 1 j", "HSET ~app_horizon:42 status pending",
