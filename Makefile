@@ -4,7 +4,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: build test server lint fuzz dist
+.PHONY: build test test-kvrocks server lint fuzz dist
 
 build:
 	$(BUILD) -o bin/redsweep ./cmd/redsweep
@@ -12,6 +12,10 @@ build:
 # REDIS_SERVER=path runs the tests on another Redis or Valkey.
 test: server
 	go test -race $(TESTFLAGS) ./...
+
+# KVROCKS=path names the binary, if it is not on PATH.
+test-kvrocks:
+	go test -race $(TESTFLAGS) -tags kvrocks -run Kvrocks ./engine/sweep
 
 server:
 	@if [ -n "$$REDIS_SERVER" ] || command -v redis-server >/dev/null; then :; \
@@ -27,7 +31,7 @@ server:
 
 lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "Run gofmt -w on:" $$unformatted >&2; exit 1; }
-	go vet ./...
+	go vet -tags kvrocks ./...
 	golangci-lint run ./...
 
 # go test fuzzes one target of one package at a time.

@@ -19,10 +19,10 @@ import (
 var ctx = context.Background()
 
 type settings struct {
-	keys, runs, nameBytes int
-	cluster               bool
-	rtt                   time.Duration
-	redsweep, peer, cli   string
+	keys, runs, nameBytes         int
+	cluster                       bool
+	rtt                           time.Duration
+	redsweep, baseline, peer, cli string
 }
 
 func main() {
@@ -33,6 +33,7 @@ func main() {
 	flag.BoolVar(&s.cluster, "cluster", false, "use a cluster of three primaries")
 	flag.DurationVar(&s.rtt, "rtt", 0, "add this round trip between the contenders and the server")
 	flag.StringVar(&s.redsweep, "redsweep", "", "a redsweep binary (default: build ./cmd/redsweep)")
+	flag.StringVar(&s.baseline, "baseline", "", "another redsweep binary, to run in turn with the first")
 	flag.StringVar(&s.peer, "peer", "", "a redis-enforce-expire binary")
 	flag.StringVar(&s.cli, "redis-cli", "redis-cli", "the redis-cli to compare with")
 	list := flag.Bool("list", false, "list the cases and their targets")
@@ -74,6 +75,9 @@ func runCases(sc *scope, s settings, cases []benchCase) {
 	all := map[string]results{}
 	var failed []string
 	for _, c := range cases {
+		if s.baseline != "" {
+			c.contenders = append(c.contenders, asBaseline(c.contenders[0]))
+		}
 		if c.standalone && s.cluster {
 			fmt.Printf("%-18s not run on a cluster\n", c.name)
 		} else if err := within(func(*scope) { all[c.name] = r.measure(c) }); err != nil {

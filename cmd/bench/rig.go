@@ -89,6 +89,7 @@ type sample struct {
 type trial struct {
 	*rig
 	scope    *scope
+	program  string        // in place of the rig's sidecar
 	longWait time.Duration // if not 0, a bystander runs, and counts waits above this
 	laps     []float64
 	sample

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -26,6 +27,14 @@ func buildSidecar(sc *scope) string {
 	return path
 }
 
+// asBaseline has another build do a contender's work.
+func asBaseline(c contender) contender {
+	return contender{name: "baseline", check: c.check, run: func(t *trial) {
+		t.program = t.baseline
+		c.run(t)
+	}}
+}
+
 // serve starts a sidecar for this trial alone, so that its peak memory is this trial's.
 func (t *trial) serve(extraArgs ...string) *redis.Client {
 	l := got(net.Listen("tcp", "127.0.0.1:0"))
@@ -33,7 +42,7 @@ func (t *trial) serve(extraArgs ...string) *redis.Client {
 	must(l.Close())
 
 	var log bytes.Buffer
-	cmd := exec.Command(t.redsweep, append([]string{"serve", "--listen", addr, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}, extraArgs...)...)
+	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append([]string{"serve", "--listen", addr, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}, extraArgs...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
 	cmd.Stdout, cmd.Stderr = &log, &log
 	exited, stop, err := redistest.Spawn(cmd)

@@ -26,7 +26,7 @@ func CleanRows(e *engine.Engine) []Row {
 		withGrammar(rules.Clean, Row{
 			Name: "CLEAN.RUN", Summary: "Delete, expire or trim the keys that match, or run named rules.",
 			Help: "Give MATCH or PREFIX and exactly one action, or else RULE. Keywords come in any order. " +
-				"A duration is 500ms, 90s, 15m, 1h30m, 30d, 2w, or a number of seconds.\n\n" +
+				"A duration is 500ms, 90s, 15m, 1h30m, 30d, 2w, 5y, or a number of seconds.\n\n" +
 				"The reply is the job's status, as CLEAN.STATUS describes it. Without ASYNC it comes when the job ends. " +
 				"If the client goes before that, the job stops writing. A sweep that is not safe to repeat is continued, with `resumed` 1, " +
 				"by the same command from the same user and database within " + rules.FormatDuration(engine.DefaultTakeover) + ". " +
@@ -60,7 +60,8 @@ func CleanRows(e *engine.Engine) []Row {
 		withGrammar(rules.Undo, Row{
 			Name: "CLEAN.UNDO", Summary: "Put back what a job with BACKUP changed.", Args: id,
 			Help: "Deleted keys that are still absent return with their old deadlines, and old deadlines return where the job's still stand. " +
-				"Nothing is overwritten. It works after a restart, until the backup is older than `backup_keep`.\n\n" +
+				"Nothing is overwritten, and what is skipped stays recorded for another undo. FORCE GONE also restores keys that have gone since their TTL was changed, " +
+				"and FORCE AGAIN those that an earlier undo restored. It works after a restart, until the backup is older than `backup_keep`.\n\n" +
 				"If several jobs had the same ID, it means the newest that changed something, and CLEAN.JOBS lists the older ones as id~1, id~2 and so on. `backup_made` in the reply says when the job started. " +
 				"The field is missing from the reply to a re-send, and while another undo runs.",
 			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY"},
