@@ -1,157 +1,149 @@
 package resp
 
 import (
-	"bufio"
-	"bytes"
-	"context"
 	"errors"
 	"io"
-	"net"
-	"os"
 	"strings"
-	"time"
 
 	"github.com/tidwall/redcon"
 
+	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
-// longAgo is a deadline that interrupts a read at once.
-var longAgo = time.Unix(1, 0)
-
-// client runs one connection's commands, on one goroutine. It is the Reader and
-// the Writer under its own buffers.
+// client is the handler of one connection's commands.
 type client struct {
-	server  *Server
-	conn    net.Conn
+	conn    *conn
+	table   *command.Table
 	session *command.Session
-	ctx     context.Context
-	gone    context.CancelCauseFunc
-	out     *bufio.Writer
-	pending []command.Started
-	ahead   []byte // read while a command blocked
+	out     encoder
+	stopped bool // the commands that are left are not run
+
+	pending     []command.Started
+	pendingCost int
+	pendingRoom *budget.Share
 }
 
-// serveCommands returns when the client goes, quits or is refused, or the server closes.
-func (s *Server) serveCommands(conn net.Conn) {
-	c := &client{server: s, conn: conn, session: s.table.NewSession(conn.RemoteAddr().String())}
-	c.ctx, c.gone = context.WithCancelCause(s.ctx)
-	defer c.gone(nil)
-	c.out = bufio.NewWriterSize(c, BufferBytes)
-	err := c.loop()
-	c.collect()
-	if refused, ok := errors.AsType[refusal](err); ok {
-		_, _ = c.out.Write(redcon.AppendError(nil, string(refused)))
+func newClient(rc redcon.Conn) *client {
+	conn := rc.NetConn().(*conn)
+	conn.session.Room = conn.server.replies.Share(OwnBytes)
+	return &client{
+		conn:        conn,
+		table:       conn.server.table,
+		session:     conn.session,
+		out:         encoder{to: redcon.BaseWriter(rc)},
+		pendingRoom: conn.server.ahead.Share(OwnBytes),
 	}
-	_ = c.out.Flush() // the connection closes either way
-	c.gone(err)       // a reset tells the engine that the last reply was not read
 }
 
-func (c *client) loop() error {
-	commands := framer{in: bufio.NewReaderSize(c, BufferBytes)}
-	limit := &loginBounds
-	for {
-		if limit == &loginBounds && c.session.User != nil {
-			limit = &commandBounds
-			_ = c.conn.SetReadDeadline(time.Time{})
-		}
-		// Shutdown ends draining and then sets a read deadline, so this check has to
-		// lie between any clearing of that deadline and the next read.
-		if c.session.Quit || c.server.draining.Err() != nil || c.ctx.Err() != nil {
-			return nil
-		}
-		words, err := commands.next(limit)
-		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded) && c.session.User == nil && c.server.draining.Err() == nil:
-			return refusal("NOAUTH Authentication required within " + c.server.options.AuthTimeout.String())
-		case err != nil:
-			return err
-		case len(words) == 0:
-		case strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:"):
-			// A web page can make a browser send commands as the body of a request.
-			c.server.warn("closed a connection that spoke HTTP", "client", c.session.Addr)
-			return nil
-		default:
-			c.run(words)
-		}
+// handle is called for each command. redcon sends the replies when it runs out of them.
+func (c *client) handle(cmd redcon.Command) {
+	defer c.conn.survive()
+	words := c.conn.words(cmd.Args)
+	switch {
+	case c.stopped || c.conn.ctx.Err() != nil || c.conn.server.draining.Err() != nil:
+		c.stop(io.EOF)
+	case len(words) == 0:
+	case strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:"):
+		// A web page can make a browser send commands as the body of a request.
+		c.conn.server.warn("closed a connection that spoke HTTP", "client", c.session.Addr)
+		c.stop(io.EOF)
+	default:
+		c.run(words)
+	}
+	if c.session.Quit {
+		c.stop(io.EOF)
+	}
+	if !c.conn.more() {
+		c.collect()
+		c.out.buffered = 0
+	}
+}
+
+func (c *client) stop(cause error) {
+	if !c.stopped {
+		c.stopped, c.conn.err = true, cause
 	}
 }
 
 func (c *client) run(words []string) {
-	table, mode := c.server.table, command.Immediate
-	if row := table.Find(words[0]); row != nil && c.session.User != nil {
-		mode = row.Mode
+	mode, cost := command.Immediate, 0
+	if c.session.User != nil {
+		cost = wordsCost(words)
+		if row := c.table.Find(words[0]); row != nil {
+			mode = row.Mode
+		}
 	}
-	if mode != command.Pipelined || len(c.pending) == MaxPending {
-		c.collect()
+	if mode == command.Pipelined && !c.conn.room.Borrowed() && c.join(cost) {
+		c.pending = append(c.pending, c.table.Start(c.conn.ctx, c.session, words))
+		return
 	}
+
+	c.collect()
+	if err := c.conn.reserve(cost); err != nil {
+		c.stop(err)
+		return
+	}
+	defer c.conn.room.Release()
 	if mode == command.Blocking {
-		if c.out.Flush() != nil {
+		if c.out.flush() != nil {
 			return
 		}
-		defer c.watch()()
+		defer c.conn.watch()()
 	}
-	c.pending = append(c.pending, table.Start(c.ctx, c.session, words))
-	if mode != command.Pipelined {
+	started := c.table.Start(c.conn.ctx, c.session, words)
+	c.answer(started.Wait(), mode)
+}
+
+// join finds a command a place among those under way, if need be by finishing them.
+func (c *client) join(cost int) bool {
+	if len(c.pending) == MaxPending || !c.pendingRoom.Try(c.pendingCost+cost) {
 		c.collect()
 	}
+	if !c.pendingRoom.Try(c.pendingCost + cost) {
+		return false
+	}
+	c.pendingCost += cost
+	return true
 }
 
 // collect waits for the commands under way and buffers their replies in order.
 func (c *client) collect() {
-	for i := range c.pending {
-		reply := c.pending[i].Wait()
-		encode(c.out, &reply, c.session.Protocol == 3)
+	pending := c.pending
+	c.pending, c.pendingCost = nil, 0
+	for i := range pending {
+		c.answer(pending[i].Wait(), command.Pipelined)
 	}
-	clear(c.pending)
-	c.pending = c.pending[:0]
+	if cap(pending) <= keptPending {
+		clear(pending)
+		c.pending = pending[:0]
+	}
+	c.pendingRoom.Release()
 }
 
-// watch ends the client's context if it disconnects before stop is called. The
-// only way to see that is to read, so what arrives meanwhile is kept for later.
-func (c *client) watch() (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		ahead := bytes.NewBuffer(c.ahead)
-		_, err := io.CopyN(ahead, c.conn, int64(MaxReadAhead-ahead.Len()))
-		if c.ahead = ahead.Bytes(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			c.gone(err)
+// answer writes a reply, which holds room until the client has taken it. A reply
+// that waits is in memory uncounted, so only those do that took long to make.
+func (c *client) answer(reply command.Reply, mode command.Mode) {
+	room := c.session.Room
+	defer room.Release()
+	if !reply.Counted {
+		size := reply.Size()
+		if !room.Try(size) && (mode != command.Blocking || room.Wait(c.conn.ctx, size) != nil) {
+			reply = command.Failf("the command ran, but its reply is large, and other clients hold the memory for such replies")
 		}
-	}()
-	return func() {
-		_ = c.conn.SetReadDeadline(longAgo)
-		<-done
-		_ = c.conn.SetReadDeadline(time.Time{})
 	}
+	c.conn.written = 0
+	c.out.reply(&reply, c.session.Protocol == 3)
+	c.conn.written = 0
 }
 
-// Read is reached when the buffered commands have run out. Sending the replies
-// here answers a whole pipeline in one write, and never keeps a client waiting
-// for a reply while we wait for its next command.
-func (c *client) Read(p []byte) (int, error) {
+// finish follows the end of redcon's loop.
+func (c *client) finish() {
+	defer c.conn.hangUp()
+	defer c.conn.survive()
 	c.collect()
-	if err := c.out.Flush(); err != nil {
-		return 0, err
+	if refused, ok := errors.AsType[refusal](c.conn.err); ok {
+		c.out.to.WriteError(string(refused))
 	}
-	if len(c.ahead) == 0 {
-		c.ahead = nil
-		return c.conn.Read(p)
-	}
-	n := copy(p, c.ahead)
-	c.ahead = c.ahead[n:]
-	return n, nil
-}
-
-// Write drops a client that does not take its replies.
-func (c *client) Write(p []byte) (int, error) {
-	_ = c.conn.SetWriteDeadline(time.Now().Add(c.server.options.WriteTimeout))
-	n, err := c.conn.Write(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.server.warn("dropped a client that does not read its replies", "client", c.session.Addr)
-	}
-	if err != nil {
-		c.gone(err)
-	}
-	return n, err
+	_ = c.out.flush() // the connection closes either way
 }

@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"bufio"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -9,39 +8,76 @@ import (
 	"github.com/redsweep/redsweep/resp/command"
 )
 
-// encode writes a reply in RESP2 or RESP3. An error stays in w until its Flush.
-func encode(w *bufio.Writer, r *command.Reply, resp3 bool) {
-	b := w.AvailableBuffer()
+// encoder writes replies to redcon's buffer. That would grow to hold a whole
+// pipeline's, and keep the memory, so it is flushed a chunk at a time.
+type encoder struct {
+	to       *redcon.Writer
+	buffered int // about how much has been written since flush
+}
+
+// reply writes in RESP2 or RESP3. An error stays in redcon's writer.
+func (e *encoder) reply(r *command.Reply, resp3 bool) {
 	switch kind := r.Kind; {
 	case kind == command.KindInt:
-		b = redcon.AppendInt(b, r.Int)
+		e.to.WriteInt64(r.Int)
 	case kind == command.KindBulk:
-		b = redcon.AppendBulkString(b, r.Text)
+		e.bulk(r.Text)
 	case kind == command.KindSimple:
-		b = redcon.AppendString(b, r.Text)
+		e.to.WriteString(r.Text)
 	case kind == command.KindError:
-		b = redcon.AppendError(b, r.Text)
+		e.to.WriteError(r.Text)
 	case kind == command.KindArray:
-		b = redcon.AppendArray(b, len(r.Items))
+		e.to.WriteArray(r.Len())
 	case kind == command.KindMap && resp3:
-		b = append(b, "%"+strconv.Itoa(len(r.Fields))+"\r\n"...)
+		e.raw("%" + strconv.Itoa(len(r.Fields)) + "\r\n")
 	case kind == command.KindMap:
-		b = redcon.AppendArray(b, 2*len(r.Fields))
+		e.to.WriteArray(2 * len(r.Fields))
 	case kind == command.KindDouble && resp3:
-		b = append(b, ","+command.FormatDouble(r.Float)+"\r\n"...)
+		e.raw("," + command.FormatDouble(r.Float) + "\r\n")
 	case kind == command.KindDouble:
-		b = redcon.AppendBulkString(b, command.FormatDouble(r.Float))
+		e.bulk(command.FormatDouble(r.Float))
 	case resp3:
-		b = append(b, "_\r\n"...)
+		e.raw("_\r\n")
 	default:
-		b = redcon.AppendNull(b)
+		e.to.WriteNull()
 	}
-	_, _ = w.Write(b)
-	for i := range r.Items {
-		encode(w, &r.Items[i], resp3)
+	e.wrote(len(r.Text))
+	for i := range r.Len() {
+		item := r.Item(i)
+		e.reply(&item, resp3)
 	}
 	for i := range r.Fields {
-		_, _ = w.Write(redcon.AppendBulkString(w.AvailableBuffer(), r.Fields[i].Name))
-		encode(w, &r.Fields[i].Value, resp3)
+		e.bulk(r.Fields[i].Name)
+		e.wrote(len(r.Fields[i].Name))
+		e.reply(&r.Fields[i].Value, resp3)
 	}
+}
+
+func (e *encoder) bulk(text string) {
+	if len(text) <= chunkBytes {
+		e.to.WriteBulkString(text)
+		return
+	}
+	e.raw("$" + strconv.Itoa(len(text)) + "\r\n")
+	for ; len(text) > chunkBytes; text = text[chunkBytes:] {
+		e.raw(text[:chunkBytes])
+		_ = e.flush()
+	}
+	e.raw(text)
+	e.raw("\r\n")
+}
+
+func (e *encoder) raw(text string) { e.to.WriteRaw([]byte(text)) }
+
+// wrote counts a value with n bytes of text, and its framing.
+func (e *encoder) wrote(n int) {
+	e.buffered += n + 12
+	if e.buffered >= chunkBytes {
+		_ = e.flush()
+	}
+}
+
+func (e *encoder) flush() error {
+	e.buffered = 0
+	return e.to.Flush()
 }

@@ -1,10 +1,9 @@
 package resp
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
+	"io"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -38,99 +37,134 @@ var (
 		"NOAUTH Authentication required. Until then a command may have up to %d bytes and %d words", MaxLoginBytes, MaxLoginWords))}
 )
 
-// framer stands between the socket and redcon's parser, which trusts every
-// length that it reads: only whole commands within bounds reach it. Commands
-// are framed one at a time, so an AUTH lifts the bounds for the very next one.
+// framer cuts a client's input into whole commands within bounds.
 type framer struct {
-	in     *bufio.Reader
-	bounds *bounds
-	frame  []byte
-	args   [][]byte
+	buffer []byte
+	in     []byte // the part of buffer that has not been taken
+	filled bool   // the last read had no room to spare
+
+	// Of the first command of in:
+	end   int // where the last word whose length is known ends
+	words int
+	left  int // words whose length is not known yet
 }
 
-// next returns the words of the next command, or none for an empty one.
-func (f *framer) next(b *bounds) ([]string, error) {
-	if cap(f.frame) > BufferBytes {
-		f.frame, f.args = nil, nil // an idle client keeps nothing of a large command
+// fill reads once. The buffer starts small, and grows only by what has arrived.
+func (f *framer) fill(from io.Reader) error {
+	size := max(min(len(f.buffer), BufferBytes), chunkBytes)
+	if f.filled {
+		size = BufferBytes
 	}
-	f.bounds, f.frame = b, f.frame[:0]
-	line, err := f.line()
-	switch {
-	case err != nil:
-		return nil, err
-	case line[0] != '*':
-		return f.inline(line)
+	for size <= len(f.in) {
+		size *= 2
 	}
-	count, err := f.length('*', line, b.words)
-	for ; count > 0 && err == nil; count-- {
-		err = f.bulk()
+	if size != len(f.buffer) {
+		f.buffer = make([]byte, size)
 	}
-	if err != nil {
-		return nil, err
+	kept := copy(f.buffer, f.in)
+	n, err := from.Read(f.buffer[kept:min(size, kept+BufferBytes)])
+	f.in = f.buffer[:kept+n]
+	f.filled = len(f.in) == size
+	if n > 0 {
+		return nil // the next read repeats any error
 	}
-	var whole bool
-	if whole, f.args, _, _, err = redcon.ReadNextCommand(f.frame, f.args); err != nil || !whole {
-		return nil, errMalformed
-	}
-	words := make([]string, len(f.args))
-	for i, arg := range f.args {
-		words[i] = string(arg)
-	}
-	return words, nil
+	return err
 }
 
-// inline splits a line as redis-cli does. redcon drops backslashes between
-// single quotes, which would widen the glob 'a\*' to a*.
-func (f *framer) inline(line []byte) ([]string, error) {
-	words, err := rules.Split(string(line))
-	switch {
-	case err != nil:
-		return nil, errQuotes
-	case len(words) > f.bounds.words:
-		return nil, f.bounds.passed
+// peek returns the first command, or nil if some of it is still to come.
+func (f *framer) peek(b *bounds) ([]byte, error) {
+	for f.end <= len(f.in) {
+		if f.words > 0 && string(f.in[f.end-2:f.end]) != "\r\n" {
+			return nil, errMalformed
+		}
+		if f.end > 0 && f.left == 0 {
+			return f.in[:f.end], nil
+		}
+		rest := f.in[f.end:]
+		most := min(BufferBytes, b.bytes-f.end)
+		line := rest[:bytes.IndexByte(rest[:min(len(rest), most)], '\n')+1]
+		switch {
+		case len(line) == 0 && len(rest) < most:
+			return nil, nil
+		case len(line) == 0 && most == BufferBytes:
+			return nil, errLongLine
+		case len(line) == 0:
+			return nil, b.passed
+		}
+		if err := f.advance(line, b); err != nil {
+			return nil, err
+		}
 	}
-	return words, nil
+	return nil, nil
 }
 
-// line adds a line, with its ending, to the frame and returns it.
-func (f *framer) line() ([]byte, error) {
-	line, err := f.in.ReadSlice('\n')
-	f.frame = append(f.frame, line...)
+// advance moves past a line, and past the word that it announces.
+func (f *framer) advance(line []byte, b *bounds) error {
 	switch {
-	case errors.Is(err, bufio.ErrBufferFull):
-		return nil, errLongLine
-	case len(f.frame) > f.bounds.bytes:
-		return nil, f.bounds.passed
+	case f.end > 0:
+		size, err := length('$', line, b.bytes-f.end-len(line)-len("\r\n"), b)
+		if err != nil {
+			return err
+		}
+		f.end += size + len("\r\n")
+		f.left--
+	case line[0] == '*':
+		count, err := length('*', line, b.words, b)
+		if err != nil {
+			return err
+		}
+		f.words, f.left = count, count
 	}
-	return line, err
+	f.end += len(line)
+	return nil
 }
 
 // length reads a line such as "$5\r\n".
-func (f *framer) length(mark byte, line []byte, most int) (int, error) {
+func length(mark byte, line []byte, most int, b *bounds) (int, error) {
 	digits, ended := bytes.CutSuffix(line[1:], []byte("\r\n"))
 	n, err := strconv.Atoi(string(digits))
 	switch {
 	case line[0] != mark || !ended || err != nil || n < 0:
 		return 0, errMalformed
 	case n > most:
-		return 0, f.bounds.passed
+		return 0, b.passed
 	}
 	return n, nil
 }
 
-// bulk adds a bulk string to the frame, which grows only by what has arrived.
-func (f *framer) bulk() error {
-	line, err := f.line()
-	if err != nil {
-		return err
+// discard drops the command that peek returned.
+func (f *framer) discard() {
+	f.in = f.in[f.end:]
+	f.end, f.words = 0, 0
+	if len(f.buffer) > BufferBytes {
+		f.buffer, f.in, f.filled = nil, bytes.Clone(f.in), false
 	}
-	size, err := f.length('$', line, f.bounds.bytes-len(f.frame)-len("\r\n"))
-	for left := size + len("\r\n"); left > 0 && err == nil; {
-		var part []byte
-		part, err = f.in.Peek(min(left, f.in.Size()))
-		f.frame = append(f.frame, part...)
-		_, _ = f.in.Discard(len(part)) // cannot fail for what Peek has buffered
-		left -= len(part)
+}
+
+// split returns the words of a whole command, and never nil. A line is split as
+// redis-cli does it: redcon would drop the backslash of 'a\*', and widen the glob.
+func split(frame []byte, b *bounds) ([]string, error) {
+	if frame[0] == '*' {
+		_, args, _, _, err := redcon.ReadNextCommand(frame, nil)
+		if err != nil {
+			return nil, errMalformed
+		}
+		return texts(args), nil
 	}
-	return err
+	words, err := rules.Split(string(frame))
+	switch {
+	case err != nil:
+		return nil, errQuotes
+	case len(words) > b.words:
+		return nil, b.passed
+	}
+	return append([]string{}, words...), nil
+}
+
+func texts(args [][]byte) []string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = string(arg)
+	}
+	return words
 }

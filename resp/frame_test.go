@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"reflect"
@@ -9,25 +8,42 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/tidwall/redcon"
 )
 
-// frameAll reads commands until the first error, under bounds that short inputs can pass.
-func frameAll(t *testing.T, input io.Reader) ([][]string, error) {
-	small := &bounds{bytes: 96, words: 5, passed: "too large"}
-	f := framer{in: bufio.NewReaderSize(input, 32)}
+// frameAll reads commands until the first error. redcon's reader must agree with each array that is let through.
+func frameAll(t *testing.T, input io.Reader, b *bounds) ([][]string, error) {
+	var f framer
 	var commands [][]string
 	for {
-		words, err := f.next(small)
-		if len(f.frame) > small.bytes+f.in.Size() {
-			t.Fatalf("the frame grew to %d bytes", len(f.frame))
+		whole, err := f.peek(b)
+		if whole == nil && err == nil {
+			err = f.fill(input)
+		}
+		if len(f.in) > b.bytes+BufferBytes {
+			t.Fatalf("the input grew to %d bytes", len(f.in))
 		}
 		if err != nil {
 			return commands, err
 		}
-		if len(words) > small.words || len(f.frame) > small.bytes {
-			t.Fatalf("%q got past the bounds", f.frame)
+		if whole == nil {
+			continue
+		}
+		words, err := split(whole, b)
+		if err != nil {
+			return commands, err
+		}
+		if len(words) > b.words || len(whole) > b.bytes {
+			t.Fatalf("%q got past the bounds", whole)
+		}
+		if f.words > 0 {
+			if parsed, err := redcon.Parse(whole); err != nil || !slices.Equal(texts(parsed.Args), words) {
+				t.Fatalf("redcon reads %q as %q, %v", whole, parsed.Args, err)
+			}
 		}
 		commands = append(commands, words)
+		f.discard()
 	}
 }
 
@@ -39,18 +55,19 @@ func FuzzFraming(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
-		commands, err := frameAll(t, strings.NewReader(input))
+		small := &bounds{bytes: 96, words: 5, passed: "too large"}
+		commands, err := frameAll(t, strings.NewReader(input), small)
 		if _, refused := errors.AsType[refusal](err); !refused && !errors.Is(err, io.EOF) {
 			t.Fatalf("ended with %v", err)
 		}
-		dripped, dripErr := frameAll(t, iotest.OneByteReader(strings.NewReader(input)))
+		dripped, dripErr := frameAll(t, iotest.OneByteReader(strings.NewReader(input)), small)
 		if !reflect.DeepEqual(commands, dripped) || !errors.Is(dripErr, err) {
 			t.Fatalf("at once: %q, %v; byte by byte: %q, %v", commands, err, dripped, dripErr)
 		}
 		// Whatever the bytes, they come through unchanged as an argument.
-		again := framer{in: bufio.NewReader(strings.NewReader(frame("ECHO", input)))}
-		if words, err := again.next(&commandBounds); len(input) < MaxCommandBytes/2 && !slices.Equal(words, []string{"ECHO", input}) {
-			t.Fatalf("came back as %q, %v", words, err)
+		again, err := frameAll(t, strings.NewReader(frame("ECHO", input)), &commandBounds)
+		if len(input) < MaxCommandBytes/2 && !reflect.DeepEqual(again, [][]string{{"ECHO", input}}) {
+			t.Fatalf("came back as %q, %v", again, err)
 		}
 	})
 }

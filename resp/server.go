@@ -1,35 +1,32 @@
-// Package resp is the wire: it accepts clients, frames their commands within
-// stated limits, runs them through a command.Table and answers in RESP2 or RESP3.
-//
-// Parsing and encoding are redcon's. The loop around them is our own, because
-// redcon's has no deadlines, sees no disconnect while a handler blocks, cannot
-// defer a reply and does not wait for handlers when it closes.
+// Package resp is the wire: a redcon server that runs commands through a
+// command.Table and answers in RESP2 or RESP3. redcon has the accept loop, the
+// command loop and the reply buffer. Every limit is in conn, its view of a socket.
 package resp
 
 import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"io"
 	"net"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/redcon"
 	"golang.org/x/time/rate"
 
+	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
 const (
-	lingerTime  = 250 * time.Millisecond
 	acceptPause = 100 * time.Millisecond
 	// maxRefusals is how many clients past MaxClients are being told so at once.
 	// Any more are closed without a word.
 	maxRefusals = 64
+	// errTooMany has Redis's words, which clients know to mean "try again later".
+	errTooMany refusal = "ERR max number of clients reached"
 )
 
 // Options adjust a server. A zero field means its default.
@@ -37,7 +34,9 @@ type Options struct {
 	TLS          *tls.Config
 	MaxClients   int
 	AuthTimeout  time.Duration // from connecting until the TLS handshake and AUTH are done
-	WriteTimeout time.Duration // for a client to make room for more replies
+	SendTimeout  time.Duration // for the rest of a command that has outgrown the buffer
+	RoomTimeout  time.Duration // for room in a budget
+	WriteTimeout time.Duration // for a client to take a reply, or a megabyte of one
 }
 
 // Server answers clients on one address. It logs to its table's Log.
@@ -52,6 +51,8 @@ type Server struct {
 	drain    context.CancelFunc
 	running  sync.WaitGroup
 
+	commands, ahead, replies *budget.Pool
+
 	clients, refusals atomic.Int64
 	warnings          rate.Sometimes
 }
@@ -64,6 +65,8 @@ func Listen(address string, table *command.Table, options Options) (*Server, err
 	}
 	options.MaxClients = cmp.Or(options.MaxClients, DefaultMaxClients)
 	options.AuthTimeout = cmp.Or(options.AuthTimeout, DefaultAuthTimeout)
+	options.SendTimeout = cmp.Or(options.SendTimeout, DefaultSendTimeout)
+	options.RoomTimeout = cmp.Or(options.RoomTimeout, DefaultRoomTimeout)
 	options.WriteTimeout = cmp.Or(options.WriteTimeout, DefaultWriteTimeout)
 	listener, err := listen(address, table.Protected())
 	if err != nil {
@@ -72,7 +75,10 @@ func Listen(address string, table *command.Table, options Options) (*Server, err
 	s := &Server{table: table, options: options, listener: listener, warnings: rate.Sometimes{Interval: time.Second}}
 	s.ctx, s.abort = context.WithCancel(context.Background())
 	s.draining, s.drain = context.WithCancel(s.ctx)
-	s.running.Go(s.accept)
+	s.commands = budget.New(CommandBudget, options.RoomTimeout)
+	s.ahead = budget.New(AheadBudget, 0)
+	s.replies = budget.New(ReplyBudget, options.RoomTimeout)
+	s.running.Go(s.serve)
 	return s, nil
 }
 
@@ -105,73 +111,78 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 }
 
-func (s *Server) accept() {
+// acceptor is the listener as redcon sees it.
+type acceptor struct {
+	net.Listener
+	server *Server
+}
+
+// Accept gives each socket its wrapper. It waits for nothing else, so a TLS handshake is left to the first read.
+func (a acceptor) Accept() (net.Conn, error) {
 	for {
-		conn, err := s.listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil: // out of file descriptors, as a rule, which passes
-			s.warn("cannot accept a client", "error", err)
-			time.Sleep(acceptPause)
+		socket, err := a.Listener.Accept()
+		switch s := a.server; {
+		case err != nil:
+			return nil, err
 		case s.Clients() < s.options.MaxClients:
-			s.start(conn, &s.clients, s.serveCommands)
+			return s.wrap(socket, &s.clients), nil
 		case s.refusals.Load() < maxRefusals:
-			s.start(conn, &s.refusals, s.refuse)
-		default:
-			_ = conn.Close()
+			s.warn("refused a client: too many are connected", "client", socket.RemoteAddr(), "limit", s.options.MaxClients)
+			c := s.wrap(socket, &s.refusals)
+			c.err = errTooMany
+			return c, nil
 		}
+		_ = socket.Close()
 	}
 }
 
-// start gives a connection its goroutine, and counts it for as long as that runs.
-func (s *Server) start(socket net.Conn, count *atomic.Int64, serve func(net.Conn)) {
+// Close is left to Shutdown. Closing a unix socket again could remove a successor's file.
+func (a acceptor) Close() error { return nil }
+
+// wrap counts a connection until its release is called.
+func (s *Server) wrap(socket net.Conn, count *atomic.Int64) *conn {
+	c := &conn{
+		Conn:      socket,
+		server:    s,
+		session:   s.table.NewSession(socket.RemoteAddr().String()),
+		loginBy:   time.Now().Add(s.options.AuthTimeout),
+		room:      s.commands.Share(OwnBytes),
+		aheadRoom: s.ahead.Share(OwnBytes),
+	}
+	c.ctx, c.gone = context.WithCancelCause(s.ctx)
+	if s.options.TLS != nil {
+		c.Conn = tls.Server(socket, s.options.TLS)
+	}
+	_ = socket.SetDeadline(c.loginBy)
+	stopDrain := context.AfterFunc(s.draining, func() { _ = socket.SetReadDeadline(longAgo) })
+	stopAbort := context.AfterFunc(s.ctx, func() { _ = socket.Close() })
 	count.Add(1)
-	s.running.Go(func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				s.table.Log.Error("connection panicked", "panic", cause, "stack", string(debug.Stack()))
-			}
-			_ = socket.Close()
-			count.Add(-1)
-		}()
-		_ = socket.SetDeadline(time.Now().Add(s.options.AuthTimeout))
-		defer context.AfterFunc(s.draining, func() { _ = socket.SetReadDeadline(longAgo) })()
-		defer context.AfterFunc(s.ctx, func() { _ = socket.Close() })()
-		conn, err := s.handshake(socket)
-		if err != nil {
-			return
-		}
-		serve(conn)
-		linger(conn)
-	})
+	s.running.Add(1)
+	c.release = func() {
+		stopDrain()
+		stopAbort()
+		_ = socket.Close()
+		count.Add(-1)
+		s.running.Done()
+	}
+	return c
 }
 
-func (s *Server) handshake(socket net.Conn) (net.Conn, error) {
-	if s.options.TLS == nil {
-		return socket, nil
+func (s *Server) serve() {
+	server := redcon.NewServer("",
+		func(rc redcon.Conn, cmd redcon.Command) { rc.Context().(*client).handle(cmd) },
+		func(rc redcon.Conn) bool {
+			rc.SetContext(newClient(rc))
+			return true
+		},
+		// redcon calls this under the lock of its accept loop.
+		func(rc redcon.Conn, _ error) { go rc.Context().(*client).finish() },
+	)
+	server.AcceptError = func(err error) { // out of file descriptors, as a rule, which passes
+		s.warn("cannot accept a client", "error", err)
+		time.Sleep(acceptPause)
 	}
-	conn := tls.Server(socket, s.options.TLS)
-	err := conn.Handshake()
-	if err != nil && !errors.Is(err, io.EOF) { // a bare connect is a health check
-		s.warn("TLS handshake failed", "client", socket.RemoteAddr(), "error", err)
-	}
-	return conn, err
-}
-
-// refuse uses Redis's words, which clients know to mean "try again later".
-func (s *Server) refuse(conn net.Conn) {
-	s.warn("refused a client: too many are connected", "client", conn.RemoteAddr(), "limit", s.options.MaxClients)
-	_, _ = io.WriteString(conn, "-ERR max number of clients reached\r\n")
-}
-
-// linger lets the last reply arrive: closing a socket that has unread input
-// resets the connection, and the client may lose what it has not yet read.
-func linger(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = conn.SetReadDeadline(time.Now().Add(lingerTime))
-		_, _ = io.Copy(io.Discard, conn)
-	}
+	_ = server.Serve(acceptor{s.listener, s}) // it returns only when the listener closes
 }
 
 // warn logs what a client can cause at will, and so only now and then.

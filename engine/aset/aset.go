@@ -3,9 +3,11 @@
 package aset
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
+	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
@@ -15,8 +17,9 @@ const (
 	DefaultPieces = 16
 	MaxPieces     = 1024
 	MaxCopies     = 16
-	MaxName       = 512     // bytes; every piece's key repeats it
-	MaxReply      = 100_000 // members in one POP or RANGE
+	MaxName       = 512      // bytes; every piece's key repeats it
+	MaxReply      = 100_000  // members in one POP or RANGE
+	MaxReplyBytes = 12 << 20 // in one POP or RANGE, as Member.size counts them
 	MaxOffset     = 1_000_000
 
 	maxCached = 1 << 16 // pieces, over all cached layouts
@@ -32,6 +35,8 @@ type Name struct {
 // Sets are the sharded sorted sets of one upstream.
 type Sets struct {
 	batcher *upstream.Batcher
+	// pages is the memory for reading pieces. Its holders wait only for the upstream, never for a client.
+	pages *budget.Pool
 
 	mu        sync.Mutex
 	layouts   map[Name]*Layout
@@ -41,7 +46,7 @@ type Sets struct {
 
 // New returns the sets of the batcher's upstream.
 func New(b *upstream.Batcher) *Sets {
-	return &Sets{batcher: b, layouts: map[Name]*Layout{}, consumers: map[Name][]*consumer{}}
+	return &Sets{batcher: b, pages: budget.New(pagesBytes, pagesPatience), layouts: map[Name]*Layout{}, consumers: map[Name][]*consumer{}}
 }
 
 // Name checks a name, and finds the database that its client means.
@@ -75,6 +80,16 @@ func (s *Sets) onEach(l *Layout, fill func(r *upstream.Request)) ([][]upstream.V
 	return all, failed
 }
 
+// count is onEach for reads, which wait their turn.
+func (s *Sets) count(ctx context.Context, l *Layout, fill func(r *upstream.Request)) ([][]upstream.Value, error) {
+	room := s.pages.Share(0)
+	if err := room.Wait(ctx, len(l.Keys)*requestBytes); err != nil {
+		return nil, err
+	}
+	defer room.Release()
+	return s.onEach(l, fill)
+}
+
 // Info is a set's layout, which is nil if it does not exist, and its size.
 type Info struct {
 	*Layout
@@ -88,7 +103,7 @@ func (s *Sets) Info(n Name) (Info, error) {
 	if l == nil {
 		return Info{}, err
 	}
-	all, err := s.onEach(l, func(r *upstream.Request) { r.Add("ZCARD", r.Key) })
+	all, err := s.count(context.Background(), l, func(r *upstream.Request) { r.Add("ZCARD", r.Key) })
 	if err != nil {
 		return Info{}, err
 	}

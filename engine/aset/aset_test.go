@@ -108,7 +108,7 @@ func TestEveryMemberIsPoppedOnceWhileTheClusterGrows(t *testing.T) {
 					count = 100
 				}
 				last := produced.Load()
-				members, err := sidecars[i%2].Pop(jobs, count)
+				members, err := sidecars[i%2].Pop(t.Context(), nil, jobs, count)
 				if note(members, -1); err != nil {
 					t.Error(err)
 				}
@@ -185,8 +185,8 @@ func TestPiecesLieEvenly(t *testing.T) {
 	holder := c.Owner(c.Slot(jobs.layoutKey()))
 	c.Primaries[slices.IndexFunc(c.Primaries, func(p *redistest.Server) bool { return p != holder })].Kill()
 	_, errInfo := s.Info(l.Name)
-	_, errRange := s.Range(jobs, lowest, highest, 0, -1)
-	_, errPop := s.Pop(jobs, 100)
+	_, errRange := s.Range(t.Context(), nil, jobs, lowest, highest, 0, -1)
+	_, errPop := s.Pop(t.Context(), nil, jobs, 100)
 	if errInfo == nil || errRange == nil || errPop == nil {
 		t.Errorf("with a piece out of reach: %v, %v, %v; want three errors", errInfo, errRange, errPop)
 	}
@@ -209,7 +209,7 @@ func TestWritePolicyWaitsForARealReplica(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	popped, err := s.Pop(jobs, 3)
+	popped, err := s.Pop(t.Context(), nil, jobs, 3)
 	must(t, err)
 	sameMembers(t, popped, members)
 
@@ -245,7 +245,7 @@ func TestACachedLayoutSurvivesDropAndCreateElsewhere(t *testing.T) {
 		if first.Count != 50 || removed.Count != 10 || score.Found.Score != 20 {
 			t.Errorf("got %+v, %+v, %+v", first, removed, score)
 		}
-		got, err := b.Range(jobs, lowest, highest, 0, -1)
+		got, err := b.Range(t.Context(), nil, jobs, lowest, highest, 0, -1)
 		must(t, err)
 		sameMembers(t, got, members[10:])
 
@@ -287,7 +287,7 @@ func TestHugePiecesAreReadInStepsAndUnlinked(t *testing.T) {
 			}
 			// Ranks shift both ways under the reader.
 			if n := reads.Add(1); popping.Load() > 0 && n%5 == 0 {
-				_, _ = other.Pop(jobs, 1500)
+				_, _ = other.Pop(t.Context(), nil, jobs, 1500)
 			} else if popping.Load() > 0 && n%7 == 0 {
 				_ = add(other, numbered(fmt.Sprint(n), 1200, 1200)...)
 			}
@@ -296,14 +296,14 @@ func TestHugePiecesAreReadInStepsAndUnlinked(t *testing.T) {
 		}
 		return redistest.Pass
 	})
-	if _, err := s.Range(jobs, lowest, highest, 0, -1); err == nil || reads.Load() > 0 {
+	if _, err := s.Range(t.Context(), nil, jobs, lowest, highest, 0, -1); err == nil || reads.Load() > 0 {
 		t.Errorf("a range past the limit: %v after %d reads", err, reads.Load())
 	}
-	got, err := s.Range(jobs, Bound{0, true}, highest, 5000, 3000)
+	got, err := s.Range(t.Context(), nil, jobs, Bound{0, true}, highest, 5000, 3000)
 	must(t, err)
 	sameMembers(t, got, members[45_000:48_000])
 	popping.Store(1)
-	got, err = s.Range(jobs, Bound{Score: 2}, highest, 0, 4000)
+	got, err = s.Range(t.Context(), nil, jobs, Bound{Score: 2}, highest, 0, 4000)
 	must(t, err)
 	sameMembers(t, got, members[80_000:84_000])
 	_, err = s.Drop(jobs)
@@ -324,20 +324,20 @@ func TestPopUnderRacesAndFaults(t *testing.T) {
 	var claims atomic.Int64
 	p.Intercept(func(args []string) redistest.Verdict {
 		if args[0] == "ZREM" && claims.Add(1)%2 == 1 {
-			_, _ = rival.Pop(jobs, 2)
+			_, _ = rival.Pop(t.Context(), nil, jobs, 2)
 		}
 		if args[0] == "EXEC" && claims.CompareAndSwap(4, 5) || args[0] == "EXEC" && claims.CompareAndSwap(6, 7) {
 			return redistest.LoseReply
 		}
 		return redistest.Pass
 	})
-	got, err := s.Pop(jobs, 2) // loses both, and reads again
+	got, err := s.Pop(t.Context(), nil, jobs, 2) // loses both, and reads again
 	must(t, err)
 	sameMembers(t, got, members[2:4])
-	got, err = s.Pop(jobs, 3) // wins one, and the reply to its next claim is lost
+	got, err = s.Pop(t.Context(), nil, jobs, 3) // wins one, and the reply to its next claim is lost
 	must(t, err)
 	sameMembers(t, got, members[6:7])
-	if got, err = s.Pop(jobs, 1); !errors.Is(err, upstream.ErrUnknown) {
+	if got, err = s.Pop(t.Context(), nil, jobs, 1); !errors.Is(err, upstream.ErrUnknown) {
 		t.Errorf("got %v, %v; want an unknown outcome", got, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -21,6 +22,8 @@ type Layout struct {
 	Keys   []string // of the pieces
 
 	key, text string // where it is stored, and as what
+	// longest is a guess at the length of the next members to be read, by which pages are sized.
+	longest atomic.Int64
 }
 
 func (n Name) layoutKey() string { return rules.OwnPrefix + "v1:aset:" + n.Name }
@@ -41,6 +44,7 @@ const layoutForm = "id=%s pieces=%d copies=%d"
 
 func parseLayout(n Name, text string) (*Layout, error) {
 	l := &Layout{Name: n, key: n.layoutKey(), text: text}
+	l.longest.Store(unknownLength)
 	var id string
 	var pieces int
 	_, err := fmt.Sscanf(text, layoutForm, &id, &pieces, &l.Copies)
@@ -101,7 +105,11 @@ func (s *Sets) load(n Name) (*Layout, error) {
 // establish returns the set's layout, which is this one if it had none.
 func (s *Sets) establish(n Name, pieces, copies int) (*Layout, error) {
 	r := &upstream.Request{DB: n.DB, Key: n.layoutKey(), Write: true, Copies: copies}
-	l, err := s.ask(n, r.Add("SET", r.Key, fmt.Sprintf(layoutForm, rand.Text()[:12], pieces, copies), "NX").Add("GET", r.Key))
+	text := fmt.Sprintf(layoutForm, rand.Text()[:12], pieces, copies)
+	l, err := s.ask(n, r.Add("SET", r.Key, text, "NX").Add("GET", r.Key))
+	if l != nil && l.text == text {
+		l.longest.CompareAndSwap(unknownLength, 0) // a new set has no members
+	}
 	if l == nil && err == nil {
 		err = errors.New("the upstream did not keep the set's layout")
 	}

@@ -19,6 +19,15 @@ type Member struct {
 	Text  string // the score as the server writes it; empty where there is none
 }
 
+// size is about the memory that a kept member takes.
+func (m Member) size() int { return memberBytes + len(m.Name) + len(m.Text) }
+
+// keep returns a copy that shares no memory with the upstream's replies.
+func (m Member) keep() Member {
+	both := m.Name + m.Text
+	return Member{both[:len(m.Name)], m.Score, both[len(m.Name):]}
+}
+
 // Op is a command on named members. Its results are ready after its pipeline's Finish.
 type Op struct {
 	Count int64  // added or removed
@@ -85,6 +94,9 @@ func (s *Sets) send(r *run, op *Op) {
 		if op.command == "ZSCORE" {
 			op.requests = append(op.requests, l.read(piece).Add(op.command, l.Keys[piece], members[0].Name))
 			return
+		}
+		if op.command == "ZADD" {
+			l.expect(members)
 		}
 		w := addCommand(l.write(piece, len(members)), op.command, members)
 		if l.Copies > 1 {

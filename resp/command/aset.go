@@ -35,11 +35,12 @@ func ASetRows(s *aset.Sets) []Row {
 		Args: []Arg{name, member}, Arity: 3, Mode: Pipelined, Handler: a.named(a.score),
 	}, {
 		Name: "ASET.POP", Summary: "Remove and return the lowest members, as ZPOPMIN does.",
-		Help: fmt.Sprintf("Each member goes to one consumer, on whichever sidecar. The count is at most %d.", aset.MaxReply),
+		Help: fmt.Sprintf("Each member goes to one consumer, on whichever sidecar. The count is at most %d. "+
+			"Fewer come where the reply would pass %d MB, or the memory for replies runs out; the rest stay in the set.", aset.MaxReply, aset.MaxReplyBytes>>20),
 		Args: []Arg{name, Value("count").Optional()}, Examples: []string{"ASET.POP jobs 100"}, Arity: -2, MaxArity: 3, Handler: a.named(a.pop),
 	}, {
 		Name: "ASET.RANGE", Summary: "Return the members between two scores, as ZRANGEBYSCORE does.",
-		Help: fmt.Sprintf("A reply holds at most %d members; a larger range is an error.", aset.MaxReply),
+		Help: fmt.Sprintf("A reply holds at most %d members and %d MB; a larger range is an error.", aset.MaxReply, aset.MaxReplyBytes>>20),
 		Args: []Arg{name, Value("min"), Value("max"), Token("WITHSCORES").Optional(),
 			Block(Token("LIMIT"), Value("offset"), Value("count")).Optional()},
 		Examples: []string{"ASET.RANGE jobs -inf (20 WITHSCORES LIMIT 0 10"}, Arity: -4, Handler: a.named(a.between),
@@ -108,15 +109,24 @@ func scoreReply(c *Call, m aset.Member) Reply {
 	return Bulk(m.Text)
 }
 
-func membersReply(c *Call, members []aset.Member, paired bool) Reply {
-	if paired && c.Protocol == 3 {
-		return ArrayOf(members, func(m aset.Member) Reply { return Array(Bulk(m.Name), scoreReply(c, m)) })
+// membersReply lists members for which the session has room.
+func membersReply(c *Call, members []aset.Member, scores, paired bool) Reply {
+	var reply Reply
+	switch {
+	case !scores:
+		reply = lazyArray(len(members), func(i int) Reply { return Bulk(members[i].Name) })
+	case paired && c.Protocol == 3:
+		reply = lazyArray(len(members), func(i int) Reply { return Array(Bulk(members[i].Name), scoreReply(c, members[i])) })
+	default:
+		reply = lazyArray(2*len(members), func(i int) Reply {
+			if i%2 == 0 {
+				return Bulk(members[i/2].Name)
+			}
+			return scoreReply(c, members[i/2])
+		})
 	}
-	items := make([]Reply, 0, 2*len(members))
-	for _, m := range members {
-		items = append(items, Bulk(m.Name), scoreReply(c, m))
-	}
-	return Array(items...)
+	reply.Counted = true
+	return reply
 }
 
 func parseScore(text string) (float64, error) {
@@ -187,8 +197,8 @@ func (a *asets) pop(c *Call, name aset.Name) Reply {
 	if err != nil {
 		return Usage(err)
 	}
-	members, err := a.sets.Pop(name, int(count))
-	return replyOr(err, membersReply(c, members, len(c.Args) == 2))
+	members, err := a.sets.Pop(c.Context, c.Room, name, int(count))
+	return replyOr(err, membersReply(c, members, true, len(c.Args) == 2))
 }
 
 func (a *asets) between(c *Call, name aset.Name) Reply {
@@ -207,11 +217,8 @@ func (a *asets) between(c *Call, name aset.Name) Reply {
 	if err = cmp.Or(errLeast, errMost, err); err != nil {
 		return Usage(err)
 	}
-	members, err := a.sets.Range(name, least, most, offset, count)
-	if withScores {
-		return replyOr(err, membersReply(c, members, true))
-	}
-	return replyOr(err, ArrayOf(members, func(m aset.Member) Reply { return Bulk(m.Name) }))
+	members, err := a.sets.Range(c.Context, c.Room, name, least, most, offset, count)
+	return replyOr(err, membersReply(c, members, withScores, true))
 }
 
 func (a *asets) card(_ *Call, name aset.Name) Reply {

@@ -17,7 +17,7 @@ const (
 	KindBulk         // Text, which may hold any bytes
 	KindInt          // Int
 	KindDouble       // Float
-	KindArray        // Items
+	KindArray        // Len and Item; in what Table.Do returns, also Items
 	KindMap          // Fields
 	KindError        // Text, Usage and Detail
 	kindPending      // wait; the table resolves it, so that no caller sees one
@@ -25,15 +25,17 @@ const (
 
 // Reply is a node of a command's answer. The zero value is null.
 type Reply struct {
-	Kind   Kind
-	Usage  bool // the error lies in how the command was written
-	Int    int64
-	Float  float64
-	Text   string
-	Items  []Reply
-	Fields []Field
-	Detail *Reply // the status of the job that an error is about; not sent over RESP
-	wait   func() Reply
+	Kind    Kind
+	Usage   bool // the error lies in how the command was written
+	Counted bool // the session's Room covers it already, so it is never refused
+	Int     int64
+	Float   float64
+	Text    string
+	Items   []Reply
+	Fields  []Field
+	Detail  *Reply // the status of the job that an error is about; not sent over RESP
+	wait    func() Reply
+	item    func(i int) Reply // with Int, in place of Items
 }
 
 // Field is an entry of a map. Maps keep their order.
@@ -81,7 +83,64 @@ func ArrayOf[T any](values []T, reply func(T) Reply) Reply {
 }
 
 // Strings is an array of bulk strings.
-func Strings(texts []string) Reply { return ArrayOf(texts, Bulk) }
+func Strings(texts []string) Reply {
+	return lazyArray(len(texts), func(i int) Reply { return Bulk(texts[i]) })
+}
+
+// lazyArray makes each item as it is written, since a Reply is many times the size of a short text.
+func lazyArray(n int, item func(i int) Reply) Reply {
+	return Reply{Kind: KindArray, Int: int64(n), item: item}
+}
+
+// Len is the number of an array's items.
+func (r *Reply) Len() int {
+	if r.item != nil {
+		return int(r.Int)
+	}
+	return len(r.Items)
+}
+
+// Item is an item of an array.
+func (r *Reply) Item(i int) Reply {
+	if r.item != nil {
+		return r.item(i)
+	}
+	return r.Items[i]
+}
+
+// Size is about how much memory the reply keeps in use.
+func (r *Reply) Size() int {
+	const replyBytes, textBytes = 128, 16
+	size := textBytes + len(r.Text) + replyBytes*(len(r.Items)+len(r.Fields))
+	for i := range r.Len() {
+		item := r.Item(i)
+		size += item.Size()
+	}
+	for i := range r.Fields {
+		size += r.Fields[i].Value.Size()
+	}
+	return size
+}
+
+// expand gives every array in the reply its Items.
+func (r *Reply) expand() {
+	if r.item != nil {
+		items := make([]Reply, r.Len())
+		for i := range items {
+			items[i] = r.item(i)
+		}
+		*r = Array(items...)
+	}
+	for i := range r.Items {
+		r.Items[i].expand()
+	}
+	for i := range r.Fields {
+		r.Fields[i].Value.expand()
+	}
+	if r.Detail != nil {
+		r.Detail.expand()
+	}
+}
 
 // Map is an ordered map, which RESP2 carries as a flat array of names and values.
 func Map(fields ...Field) Reply { return Reply{Kind: KindMap, Fields: fields} }
@@ -133,6 +192,7 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		}
 		return json.Marshal(r.Float)
 	case KindArray:
+		r.expand()
 		if r.Items == nil {
 			return []byte("[]"), nil
 		}

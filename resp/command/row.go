@@ -1,6 +1,10 @@
 package command
 
-import "context"
+import (
+	"context"
+
+	"github.com/redsweep/redsweep/engine/budget"
+)
 
 // Row declares a command, once, for dispatch, access, help and documentation.
 type Row struct {
@@ -64,6 +68,9 @@ type Session struct {
 	Protocol   int  // 2 or 3
 	Quit       bool // the client asked for the connection to be closed
 	OneShot    bool // the process ends with this command, so no job can outlive it
+	// Room is the memory for the reply being built. A handler that is not Pipelined
+	// may take it beforehand, and then marks its reply as Counted.
+	Room *budget.Share
 
 	inTransaction bool // between MULTI and its EXEC or DISCARD
 }

@@ -94,7 +94,9 @@ func (t *Table) Do(ctx context.Context, s *Session, words ...string) Reply {
 		return Usagef("no command given; CLEAN.HELP lists them")
 	}
 	started := t.Start(ctx, s, words)
-	return started.Wait()
+	reply := started.Wait()
+	reply.expand()
+	return reply
 }
 
 // Started is a command whose handler has returned, though its reply may be pending.
