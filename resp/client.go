@@ -32,7 +32,7 @@ func newClient(rc redcon.Conn) *client {
 		table:       conn.server.table,
 		session:     conn.session,
 		out:         encoder{to: redcon.BaseWriter(rc)},
-		pendingRoom: conn.server.ahead.Share(OwnBytes),
+		pendingRoom: conn.server.ahead.Share(chunkBytes),
 	}
 }
 
@@ -56,7 +56,7 @@ func (c *client) handle(cmd redcon.Command) {
 	}
 	if !c.conn.more() {
 		c.collect()
-		c.out.buffered = 0
+		c.out.buffered = 0 // redcon flushes next
 	}
 }
 
@@ -114,27 +114,27 @@ func (c *client) collect() {
 	for i := range pending {
 		c.answer(pending[i].Wait(), command.Pipelined)
 	}
-	if cap(pending) <= keptPending {
+	if !c.conn.server.crowded() {
 		clear(pending)
 		c.pending = pending[:0]
 	}
 	c.pendingRoom.Release()
 }
 
-// answer writes a reply, which holds room until the client has taken it. A reply
-// that waits is in memory uncounted, so only those do that took long to make.
+// answer writes a reply, which holds room until the client has taken it. While a reply waits for
+// room it is uncounted, so only a job's does: its sample is in memory anyway, and asking again would run it again.
 func (c *client) answer(reply command.Reply, mode command.Mode) {
 	room := c.session.Room
 	defer room.Release()
 	if !reply.Counted {
 		size := reply.Size()
 		if !room.Try(size) && (mode != command.Blocking || room.Wait(c.conn.ctx, size) != nil) {
-			reply = command.Failf("the command ran, but its reply is large, and other clients hold the memory for such replies")
+			reply = command.Failf("the command ran, but other clients hold the memory for large replies; CLEAN.STATUS can show a job later")
 		}
 	}
-	c.conn.written = 0
-	c.out.reply(&reply, c.session.Protocol == 3)
-	c.conn.written = 0
+	c.conn.renewDeadline()
+	c.out.reply(reply, c.session.Protocol == 3)
+	c.conn.renewDeadline() // the tail may be sent much later, after the next slow command
 }
 
 // finish follows the end of redcon's loop.
@@ -145,5 +145,6 @@ func (c *client) finish() {
 	if refused, ok := errors.AsType[refusal](c.conn.err); ok {
 		c.out.to.WriteError(string(refused))
 	}
+	c.conn.renewDeadline()
 	_ = c.out.flush() // the connection closes either way
 }

@@ -1,12 +1,15 @@
 package resp
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -208,4 +211,39 @@ func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 		t.Fatal("the server kept the connection")
 	}
 	f.awaitClients(0)
+}
+
+func TestTheContextSaysHowTheClientWent(t *testing.T) {
+	t.Parallel()
+	f := serve(t, nil, Options{})
+	for linger, want := range map[int]error{0: syscall.ECONNRESET, -1: io.EOF} {
+		p := f.dial().send("T.MARK\r\n").wantLine(":")
+		check(t, p.Conn.(*net.TCPConn).SetLinger(linger))
+		p.Close()
+		f.awaitClients(0)
+		if cause := context.Cause(f.client.Load().(context.Context)); !errors.Is(cause, want) {
+			t.Errorf("the cause is %v, want %v", cause, want)
+		}
+	}
+}
+
+func TestCommandsOfEverySizeKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	var sent, want strings.Builder
+	for _, size := range []int{0, batchBytes, chunkBytes, BufferBytes, 3 * BufferBytes} {
+		for n := max(size-40, 0); n < size+5; n++ {
+			text := strings.Repeat("x", n)
+			sent.WriteString(frame("T.WORDS", text) + "\r\nT.WORDS inline\r\n" + frame("T.WORDS", "", "a"))
+			want.WriteString(frame(text) + frame("inline") + frame("", "a"))
+		}
+	}
+	serve(t, nil, Options{}).dial().pour(sent.String()).want(want.String()).send(standIn).wantLine("-ERR unknown command")
+}
+
+func TestARefusalArrivesAfterALongSilence(t *testing.T) {
+	t.Parallel()
+	const timeout = 500 * time.Millisecond
+	p := serve(t, nil, Options{WriteTimeout: timeout}).dial().send("PING\r\n").want("+PONG\r\n")
+	time.Sleep(timeout)
+	p.send("*-1\r\n").wantLine("-ERR Protocol error")
 }

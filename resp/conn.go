@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/budget"
@@ -80,7 +81,7 @@ func (c *conn) Read(p []byte) (n int, err error) {
 // pass moves the commands that have arrived into p. Until the client has logged
 // in it moves one, so that an AUTH lifts the bounds for the very next.
 func (c *conn) pass(p []byte) (n int, err error) {
-	for n == 0 || c.session.User != nil && n+len(standIn) <= len(p) {
+	for n == 0 || c.session.User != nil && n < batchBytes {
 		frame, err := c.input.peek(c.bounds())
 		if frame == nil {
 			return n, err
@@ -106,8 +107,7 @@ func (c *conn) pass(p []byte) (n int, err error) {
 // words returns the command that redcon has come to.
 func (c *conn) words(args [][]byte) []string {
 	words := c.passed[0]
-	c.passed[0] = nil
-	c.passed = c.passed[1:]
+	c.passed = slices.Delete(c.passed, 0, 1)
 	if words == nil {
 		return texts(args)
 	}
@@ -117,27 +117,35 @@ func (c *conn) words(args [][]byte) []string {
 // more reports whether another command has arrived. redcon's PeekPipeline
 // cannot tell, since it stops wherever redcon's small buffer happens to end.
 func (c *conn) more() bool {
+	if len(c.passed) > 0 {
+		return true
+	}
 	frame, _ := c.input.peek(c.bounds()) // pass meets the same error
-	return len(c.passed) > 0 || frame != nil
+	return frame != nil
 }
 
 // receive waits for more input. A command that outgrows the buffer first gets
 // room for the most that it can come to, and so never waits while holding a part.
 func (c *conn) receive() error {
 	options := &c.server.options
-	if len(c.input.in) >= BufferBytes && !c.room.Borrowed() {
-		most := c.input.end
+	if c.input.large() && !c.room.Borrowed() {
+		size := c.input.end
 		if c.input.left > 0 {
-			most = MaxCommandBytes
+			size = MaxCommandBytes
 		}
-		if err := c.reserve(commandCost(most, c.input.words)); err != nil {
+		if err := c.reserve(commandCost(size, c.input.words)); err != nil {
 			return err
 		}
 		c.sendBy = time.Now().Add(options.SendTimeout)
 	}
+	// Long reads let more of a pipeline start together, but a crowd cannot all have a long buffer.
+	most := chunkBytes
+	if c.room.Borrowed() || !c.server.crowded() {
+		most = BufferBytes
+	}
 	if len(c.ahead) > 0 {
 		defer func() { c.aheadRoom.Try(len(c.ahead) * chunkBytes) }()
-		return c.input.fill(&c.ahead)
+		return c.input.fill(&c.ahead, most)
 	}
 	var deadline time.Time
 	switch {
@@ -150,7 +158,7 @@ func (c *conn) receive() error {
 	// Shutdown ends draining and then sets a deadline, so this check must follow ours.
 	err := cmp.Or(c.server.draining.Err(), c.ctx.Err())
 	if err == nil {
-		err = c.input.fill(c.Conn)
+		err = c.input.fill(c.Conn, most)
 	}
 	switch {
 	case !errors.Is(err, os.ErrDeadlineExceeded) || c.server.draining.Err() != nil:
@@ -215,6 +223,9 @@ func (c *conn) Write(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// renewDeadline gives the next write its full time.
+func (c *conn) renewDeadline() { c.written = 0 }
 
 // Close does nothing, because redcon calls it on every client as soon as the
 // listener closes, and commands under way are still owed their replies.

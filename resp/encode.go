@@ -16,7 +16,7 @@ type encoder struct {
 }
 
 // reply writes in RESP2 or RESP3. An error stays in redcon's writer.
-func (e *encoder) reply(r *command.Reply, resp3 bool) {
+func (e *encoder) reply(r command.Reply, resp3 bool) {
 	switch kind := r.Kind; {
 	case kind == command.KindInt:
 		e.to.WriteInt64(r.Int)
@@ -43,13 +43,12 @@ func (e *encoder) reply(r *command.Reply, resp3 bool) {
 	}
 	e.wrote(len(r.Text))
 	for i := range r.Len() {
-		item := r.Item(i)
-		e.reply(&item, resp3)
+		e.reply(r.Item(i), resp3)
 	}
 	for i := range r.Fields {
 		e.bulk(r.Fields[i].Name)
 		e.wrote(len(r.Fields[i].Name))
-		e.reply(&r.Fields[i].Value, resp3)
+		e.reply(r.Fields[i].Value, resp3)
 	}
 }
 

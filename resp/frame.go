@@ -41,7 +41,6 @@ var (
 type framer struct {
 	buffer []byte
 	in     []byte // the part of buffer that has not been taken
-	filled bool   // the last read had no room to spare
 
 	// Of the first command of in:
 	end   int // where the last word whose length is known ends
@@ -49,12 +48,9 @@ type framer struct {
 	left  int // words whose length is not known yet
 }
 
-// fill reads once. The buffer starts small, and grows only by what has arrived.
-func (f *framer) fill(from io.Reader) error {
-	size := max(min(len(f.buffer), BufferBytes), chunkBytes)
-	if f.filled {
-		size = BufferBytes
-	}
+// fill reads once, up to most bytes. Beyond that, the buffer grows only by what has arrived.
+func (f *framer) fill(from io.Reader, most int) error {
+	size := most
 	for size <= len(f.in) {
 		size *= 2
 	}
@@ -62,9 +58,8 @@ func (f *framer) fill(from io.Reader) error {
 		f.buffer = make([]byte, size)
 	}
 	kept := copy(f.buffer, f.in)
-	n, err := from.Read(f.buffer[kept:min(size, kept+BufferBytes)])
+	n, err := from.Read(f.buffer[kept:min(size, kept+most)])
 	f.in = f.buffer[:kept+n]
-	f.filled = len(f.in) == size
 	if n > 0 {
 		return nil // the next read repeats any error
 	}
@@ -132,12 +127,18 @@ func length(mark byte, line []byte, most int, b *bounds) (int, error) {
 	return n, nil
 }
 
+// large reports whether the first command, which is not whole, will pass BufferBytes.
+// A mere claim of length does not count until the smallest buffer is full.
+func (f *framer) large() bool {
+	return len(f.in) >= BufferBytes || len(f.in) >= chunkBytes && f.end > BufferBytes
+}
+
 // discard drops the command that peek returned.
 func (f *framer) discard() {
 	f.in = f.in[f.end:]
 	f.end, f.words = 0, 0
 	if len(f.buffer) > BufferBytes {
-		f.buffer, f.in, f.filled = nil, bytes.Clone(f.in), false
+		f.buffer, f.in = nil, bytes.Clone(f.in)
 	}
 }
 

@@ -19,7 +19,7 @@ func frameAll(t *testing.T, input io.Reader, b *bounds) ([][]string, error) {
 	for {
 		whole, err := f.peek(b)
 		if whole == nil && err == nil {
-			err = f.fill(input)
+			err = f.fill(input, 16)
 		}
 		if len(f.in) > b.bytes+BufferBytes {
 			t.Fatalf("the input grew to %d bytes", len(f.in))

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/tidwall/redcon"
 	"go.uber.org/goleak"
 
+	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
@@ -31,14 +33,21 @@ type fixture struct {
 	*Server
 	t *testing.T
 
+	client atomic.Value // the context of the last T.MARK
+
 	marks, started, waited, mostPending atomic.Int64
 	blocked, cancelled, release         chan struct{}
 }
 
 func (f *fixture) rows() []command.Row {
 	return []command.Row{
-		{Name: "T.MARK", Handler: func(*command.Call) command.Reply { return command.Int(f.marks.Add(1)) }},
+		{Name: "T.MARK", Handler: func(c *command.Call) command.Reply {
+			f.client.Store(c.Context)
+			return command.Int(f.marks.Add(1))
+		}},
 		{Name: "T.WORDS", Handler: func(c *command.Call) command.Reply { return command.Strings(c.Args) }},
+		{Name: "T.BIG", Handler: big},
+		{Name: "T.BIGJOB", Mode: command.Blocking, Handler: big},
 		{Name: "T.PANIC", Handler: func(*command.Call) command.Reply { panic("boom") }},
 		{Name: "T.WAITED", Handler: func(*command.Call) command.Reply { return command.Int(f.waited.Load()) }},
 		{Name: "T.TREE", Handler: func(*command.Call) command.Reply {
@@ -71,6 +80,13 @@ func (f *fixture) rows() []command.Row {
 	}
 }
 
+// big replies with as many megabytes as it has arguments.
+func big(c *command.Call) command.Reply {
+	return command.Strings(slices.Repeat([]string{megabyte}, len(c.Args)))
+}
+
+var megabyte = strings.Repeat("x", 1<<20)
+
 func tryServe(t *testing.T, address string, users []command.User, options Options) (*fixture, error) {
 	t.Helper()
 	f := &fixture{t: t, blocked: make(chan struct{}, 8), cancelled: make(chan struct{}, 8), release: make(chan struct{}, 8)}
@@ -78,7 +94,14 @@ func tryServe(t *testing.T, address string, users []command.User, options Option
 	check(t, err)
 	table.Log = slog.New(slog.DiscardHandler)
 	if f.Server, err = Listen(address, table, options); err == nil {
-		t.Cleanup(func() { check(t, f.shutdown()) })
+		t.Cleanup(func() {
+			check(t, f.shutdown())
+			for _, pool := range []*budget.Pool{f.commands, f.ahead, f.replies} {
+				if used, waiting := pool.Usage(); used != 0 || waiting != 0 {
+					t.Errorf("with no client left, %d bytes are held and %d wait", used, waiting)
+				}
+			}
+		})
 	}
 	return f, err
 }

@@ -32,15 +32,18 @@ const (
 	// writes a whole pipeline before it reads must keep the replies within what the sockets hold.
 	chunkBytes = 4 << 10
 
-	// keptPending is the longest list of pending commands whose memory a client keeps.
-	keptPending = 32
+	// batchBytes is about how much redcon is given at once. It parses that into several times the size.
+	batchBytes = 1 << 10
+
+	// fewClients is how many clients may each keep the buffers that make long pipelines faster.
+	fewClients = 128
 )
 
 // The memory of all clients together. A client may wait for room for a reply
 // while it has room for a command, but never the other way round.
 const (
 	// CommandBudget is for large commands, from their arrival until they are answered.
-	CommandBudget = 12 << 20
+	CommandBudget = 8 << 20
 
 	// AheadBudget is for pipelined commands under way, and for what is read from behind
 	// blocking ones. Nobody waits for it: without it, commands go fewer at a time. It is
@@ -50,13 +53,13 @@ const (
 	// ReplyBudget is for replies that are being built or have not been taken.
 	ReplyBudget = 16 << 20
 
-	// OwnBytes is what a client has of its own beside each, so that small commands never wait.
+	// OwnBytes is what a client has of its own for one command, and for one reply, so that small ones never wait.
 	OwnBytes = 16 << 10
 )
 
 // commandCost is about how much memory a command takes while it runs: its text
 // as words and as requests to the upstream, and what is made of each word.
-func commandCost(bytes, words int) int { return 2*bytes + 64*words + 512 }
+func commandCost(bytes, words int) int { return 2*bytes + 64*words + 1024 }
 
 func wordsCost(words []string) int {
 	bytes := 0

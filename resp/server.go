@@ -88,6 +88,8 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // Clients is the number of clients connected.
 func (s *Server) Clients() int { return int(s.clients.Load()) }
 
+func (s *Server) crowded() bool { return s.Clients() > fewClients }
+
 // Shutdown stops accepting, starts no more commands, and returns when those
 // under way have been answered. It does not hurry them: that is for whoever owns
 // their work. If ctx ends first, it ends their contexts, closes their
@@ -147,7 +149,7 @@ func (s *Server) wrap(socket net.Conn, count *atomic.Int64) *conn {
 		session:   s.table.NewSession(socket.RemoteAddr().String()),
 		loginBy:   time.Now().Add(s.options.AuthTimeout),
 		room:      s.commands.Share(OwnBytes),
-		aheadRoom: s.ahead.Share(OwnBytes),
+		aheadRoom: s.ahead.Share(2 * chunkBytes),
 	}
 	c.ctx, c.gone = context.WithCancelCause(s.ctx)
 	if s.options.TLS != nil {

@@ -24,6 +24,7 @@ type Layout struct {
 	key, text string // where it is stored, and as what
 	// longest is a guess at the length of the next members to be read, by which pages are sized.
 	longest atomic.Int64
+	probed  sync.Once
 }
 
 func (n Name) layoutKey() string { return rules.OwnPrefix + "v1:aset:" + n.Name }
@@ -44,7 +45,6 @@ const layoutForm = "id=%s pieces=%d copies=%d"
 
 func parseLayout(n Name, text string) (*Layout, error) {
 	l := &Layout{Name: n, key: n.layoutKey(), text: text}
-	l.longest.Store(unknownLength)
 	var id string
 	var pieces int
 	_, err := fmt.Sscanf(text, layoutForm, &id, &pieces, &l.Copies)
@@ -105,11 +105,7 @@ func (s *Sets) load(n Name) (*Layout, error) {
 // establish returns the set's layout, which is this one if it had none.
 func (s *Sets) establish(n Name, pieces, copies int) (*Layout, error) {
 	r := &upstream.Request{DB: n.DB, Key: n.layoutKey(), Write: true, Copies: copies}
-	text := fmt.Sprintf(layoutForm, rand.Text()[:12], pieces, copies)
-	l, err := s.ask(n, r.Add("SET", r.Key, text, "NX").Add("GET", r.Key))
-	if l != nil && l.text == text {
-		l.longest.CompareAndSwap(unknownLength, 0) // a new set has no members
-	}
+	l, err := s.ask(n, r.Add("SET", r.Key, fmt.Sprintf(layoutForm, rand.Text()[:12], pieces, copies), "NX").Add("GET", r.Key))
 	if l == nil && err == nil {
 		err = errors.New("the upstream did not keep the set's layout")
 	}

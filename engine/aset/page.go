@@ -1,6 +1,7 @@
 package aset
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -15,8 +16,8 @@ const (
 	roundBytes    = 1 << 20 // of one round, over all pieces
 	leastPage     = 2       // a page overlaps the one before
 
-	unknownLength = 128 << 10 // assumed of a set that has not been read
-	usualLength   = 32        // assumed of a member and its score, to make room for a reply
+	firstLength = 2 << 10 // the least that is assumed of a set that has not been read
+	usualLength = 32      // assumed of a member and its score, to make room for a reply
 
 	// The memory that each of these takes beside its text.
 	requestBytes = 1 << 10
@@ -26,6 +27,21 @@ const (
 
 // errOutgrown ends a read that needs more room than it can get without waiting.
 var errOutgrown = errors.New("the members are longer than expected, and other clients hold the memory; try again")
+
+// probe makes the first guess, from the lowest member of each piece, once for all readers.
+func (s *Sets) probe(l *Layout) {
+	l.probed.Do(func() {
+		// On a failure the read that follows reports the cause.
+		heads, _ := s.count(context.Background(), l, func(r *upstream.Request) { r.Add("ZRANGE", r.Key, "0", "0") })
+		longest := firstLength
+		for _, replies := range heads {
+			if len(replies) > 0 {
+				longest = max(longest, longestIn(replies[0].Items))
+			}
+		}
+		l.learn(longest)
+	})
+}
 
 // expect raises the guess for members that are being added.
 func (l *Layout) expect(members []Member) {

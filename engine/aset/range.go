@@ -64,6 +64,7 @@ type merger struct {
 func (s *Sets) merger(ctx context.Context, l *Layout, least, most Bound, want int64) (*merger, error) {
 	pieces := int64(len(l.Keys))
 	page := max(min(want+1, 3*want/(2*pieces)+6, readSize/pieces, step), min(want+1, 8))
+	s.probe(l)
 	room := s.pages.Share(0)
 	_, bytes := l.plan(page)
 	if err := room.Wait(ctx, bytes); err != nil {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
+	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/engine/redistest"
 )
 
@@ -127,4 +129,22 @@ func TestASetCanBeShrunkOnAFullServer(t *testing.T) {
 		}
 	}
 	converse(t, table, s, "ASET.DROP q", "1")
+}
+
+func TestASetRepliesTakeTheSessionsRoom(t *testing.T) {
+	t.Parallel()
+	table, s := batchedTable(t, redistest.Start(t).URL())
+	pool := budget.New(1<<20, time.Millisecond)
+	s.Room = pool.Share(0)
+	converse(t, table, s, "ASET.ADD q 1 a 2 b", "2")
+	for _, line := range []string{"ASET.RANGE q 0 9", "ASET.POP q"} {
+		started := table.Start(t.Context(), s, strings.Fields(line))
+		if reply := started.Wait(); !reply.Counted || !s.Room.Borrowed() {
+			t.Errorf("%s: got %+v with no room", line, reply)
+		}
+		s.Room.Release()
+	}
+	for pool.Share(0).Try(1024) {
+	}
+	converse(t, table, s, "ASET.RANGE q 0 9", "try again", "ASET.POP q", "nothing was popped", "ASET.CARD q", "1")
 }

@@ -109,12 +109,11 @@ func (r *Reply) Item(i int) Reply {
 }
 
 // Size is about how much memory the reply keeps in use.
-func (r *Reply) Size() int {
+func (r Reply) Size() int {
 	const replyBytes, textBytes = 128, 16
 	size := textBytes + len(r.Text) + replyBytes*(len(r.Items)+len(r.Fields))
 	for i := range r.Len() {
-		item := r.Item(i)
-		size += item.Size()
+		size += r.Item(i).Size()
 	}
 	for i := range r.Fields {
 		size += r.Fields[i].Value.Size()
