@@ -97,10 +97,17 @@ func (c *client) run(words []string) {
 
 // join finds a command a place among those under way, if need be by finishing them.
 func (c *client) join(cost int) bool {
-	if len(c.pending) == MaxPending || !c.pendingRoom.Try(c.pendingCost+cost) {
-		c.collect()
+	if len(c.pending) < MaxPending && c.charge(cost) {
+		return true
 	}
-	if !c.pendingRoom.Try(c.pendingCost + cost) {
+	c.collect()
+	return c.charge(cost)
+}
+
+// charge takes room in whole chunks, which spares most commands the pool's lock.
+func (c *client) charge(cost int) bool {
+	chunks := (c.pendingCost + cost + chunkBytes - 1) / chunkBytes
+	if !c.pendingRoom.Try(chunks * chunkBytes) {
 		return false
 	}
 	c.pendingCost += cost

@@ -82,14 +82,16 @@ func (s *Sets) layout(n Name, r *upstream.Request, known *Layout) (*Layout, erro
 	if known != nil && known.text == stored.Text {
 		return known, nil
 	}
-	if s.forget(n); stored.Null {
+	if stored.Null {
+		s.forget(n)
 		return nil, nil
 	}
 	l, err := parseLayout(n, stored.Text)
-	if err == nil {
-		s.remember(l)
+	if err != nil {
+		s.forget(n)
+		return nil, err
 	}
-	return l, err
+	return s.remember(l), nil
 }
 
 func (s *Sets) ask(n Name, r *upstream.Request) (*Layout, error) {
@@ -119,14 +121,19 @@ func (s *Sets) recall(n Name) *Layout {
 	return s.layouts[n]
 }
 
-func (s *Sets) remember(l *Layout) {
+// remember returns the one copy of a layout, so that all its readers share a guess.
+func (s *Sets) remember(l *Layout) *Layout {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if known := s.layouts[l.Name]; known != nil && known.text == l.text {
+		return known
+	}
 	if s.cached += len(l.Keys); s.cached > maxCached {
 		clear(s.layouts)
 		s.cached = len(l.Keys)
 	}
 	s.layouts[l.Name] = l
+	return l
 }
 
 func (s *Sets) forget(n Name) {

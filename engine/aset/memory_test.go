@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -50,6 +51,30 @@ func TestLongMembersMakeShortPagesAndReplies(t *testing.T) {
 	sameMembers(t, rest, members[len(first):])
 	if used, _ := s.pages.Usage(); used != 0 {
 		t.Errorf("%d bytes of pages are still held", used)
+	}
+}
+
+func TestReadersThatStartTogetherShareOneProbe(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	p := redistest.NewProxy(t, server.Addr)
+	s, writer := sidecar(t, p.URL()), sidecar(t, server.URL())
+	must(t, writer.Create(jobs, 1, 1))
+	must(t, add(writer, numbered("m", 3, 1)...))
+	var probes atomic.Int64
+	p.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "ZRANGE" && args[3] == "0" {
+			probes.Add(1)
+		}
+		return redistest.Pass
+	})
+	var readers sync.WaitGroup
+	for range 20 {
+		readers.Go(func() { _, _ = s.Range(t.Context(), nil, jobs, lowest, highest, 0, -1) })
+	}
+	readers.Wait()
+	if n := probes.Load(); n != 1 {
+		t.Errorf("%d probes were sent", n)
 	}
 }
 
