@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/redcon"
 
@@ -162,10 +163,24 @@ func split(frame []byte, b *bounds) ([]string, error) {
 	return append([]string{}, words...), nil
 }
 
+// texts lets the words of a short command share one allocation. Those of a
+// long one do not, or a word that is kept would keep all the rest.
 func texts(args [][]byte) []string {
+	const short = 256
+	size := 0
+	for _, arg := range args {
+		size += len(arg)
+	}
+	var all strings.Builder
+	all.Grow(min(size, short))
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = string(arg)
+		if size > short {
+			words[i] = string(arg)
+			continue
+		}
+		all.Write(arg)
+		words[i] = all.String()[all.Len()-len(arg):]
 	}
 	return words
 }
