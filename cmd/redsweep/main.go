@@ -42,6 +42,10 @@ func main() {
 	if cores := runtime.NumCPU(); os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
 		runtime.GOMAXPROCS(cores - 1)
 	}
+	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(88 << 20)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

@@ -13,7 +13,7 @@ import (
 
 const (
 	// The first page is small, because nothing says how long the names are.
-	firstCount, maxCount = 16, 5000
+	firstCount, maxCount = 8, 5000
 	// warmNames is a page whose keys are still in the server's processor cache when their commands come.
 	// Twice as many cost a third more time a key.
 	warmNames = 500
