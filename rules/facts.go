@@ -189,6 +189,12 @@ func (k *Key) nextPage(last Reply) int64 {
 	return max(1, min(400, 8*size, size*(256<<10)/max(1, last.bytes())))
 }
 
+// Begun reports whether a stepped action has taken a step on the key.
+func (k *Key) Begun() bool { return k.Progress != nil && k.Progress.Steps > 0 }
+
+// Rewind forgets those steps, for another rule or a new start.
+func (k *Key) Rewind() { k.Progress = nil }
+
 // Advance moves a big key on to its next step.
 func (k *Key) Advance() {
 	next := k.next

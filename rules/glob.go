@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -169,6 +170,18 @@ func (gs Globs) Match(name string) bool {
 		}
 	}
 	return false
+}
+
+// names lists what the patterns match, or is nil if one has a wildcard.
+func (gs Globs) names() (names []string) {
+	for _, g := range gs {
+		if len(g.rest) > 0 {
+			return nil
+		}
+		names = append(names, g.prefix)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // cover returns one pattern for SCAN that matches at least what they all do.

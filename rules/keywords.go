@@ -55,15 +55,12 @@ const MaxSample = 100_000
 // Keywords is the whole grammar. Clauses are applied and printed in this order,
 // so a row may rely on those above it.
 var Keywords = []Keyword{
-	{"MATCH", []string{"glob"}, Selection, sweeps, true, "names that match Redis's glob; several MATCH and PREFIX are a union",
+	{"MATCH", []string{"glob"}, Selection, sweeps, true, "names that match Redis's glob; several MATCH, PREFIX and KEY are a union",
 		func(p *parser, v []string) error { return p.glob(&p.match, &v[0]) }},
 	{"PREFIX", []string{"text"}, Selection, sweeps, true, "names that start with this literal text",
-		func(p *parser, v []string) error {
-			v[0] = p.fill(v[0], literal)
-			g, err := ParseGlob(EscapeGlob(v[0]) + "*")
-			p.match = append(p.match, g)
-			return err
-		}},
+		func(p *parser, v []string) error { return p.literalName(&v[0], "*") }},
+	{"KEY", []string{"name"}, Selection, sweeps, true, "this literal name. Names alone, like a MATCH with no wildcard, need no scan",
+		func(p *parser, v []string) error { return p.literalName(&v[0], "") }},
 	{"EXCEPT", []string{"glob"}, Selection, sweeps, true, "leave these names out",
 		func(p *parser, v []string) error { return p.glob(&p.except, &v[0]) }},
 	{"TYPE", []string{"type"}, Selection, sweeps, false, "only keys of this type: string, list, set, zset, hash, stream or a module's, such as ReJSON-RL",

@@ -16,7 +16,7 @@ func (q *Request) Narrow(pattern string) (words []string, ok bool) {
 	for rest := q.rule.words; len(rest) > 0; {
 		k := Keywords[findKeyword(rest[0])]
 		end := 1 + len(k.Args)
-		if k.Group == Selection && k.Name != "MATCH" && k.Name != "PREFIX" {
+		if k.Group == Selection && !slices.Contains([]string{"MATCH", "PREFIX", "KEY"}, k.Name) {
 			words = append(words, rest[:end]...)
 		}
 		rest = rest[end:]

@@ -150,7 +150,7 @@ func (p *parser) finish() error {
 	case len(p.request.args) > 0:
 		return errors.New("ARG goes only with RULE")
 	case len(p.match) == 0 && p.form&(Report|Undo) == 0:
-		return errors.New("say which keys, with MATCH glob or PREFIX text")
+		return errors.New("say which keys, with MATCH glob or PREFIX text, or with KEY name")
 	case p.action == nil:
 		return fmt.Errorf("say what to do, with one of %s", strings.Join(keywordNames(func(k Keyword) bool { return k.Group == Action }), ", "))
 	case len(p.match) == 0:
@@ -189,6 +189,17 @@ func (p *parser) glob(into *Globs, text *string) error {
 	*text = p.fill(*text, EscapeGlob)
 	g, err := ParseGlob(*text)
 	*into = append(*into, g)
+	return err
+}
+
+// literalName selects the names that are the text and then match a wildcard.
+func (p *parser) literalName(text *string, wildcard string) error {
+	*text = p.fill(*text, literal)
+	if *text+wildcard == "" {
+		return errors.New("the name is empty")
+	}
+	g, err := ParseGlob(EscapeGlob(*text) + wildcard)
+	p.match = append(p.match, g)
 	return err
 }
 

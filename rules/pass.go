@@ -1,10 +1,14 @@
 package rules
 
+import "slices"
+
 // Pass is what one SCAN of one database must return.
 type Pass struct {
 	Rules       []int // indexes into Plan.Rules
 	Match, Type string
-	PageMax     int
+	// Names, sorted, are all that the rules can select, or nil if some pattern has a wildcard.
+	Names   []string
+	PageMax int
 	// OnlyPersistent means that a key with a TTL needs nothing.
 	OnlyPersistent bool
 
@@ -35,8 +39,13 @@ func (p *Plan) Pass(db int) Pass {
 		globs = append(globs, r.match...)
 	}
 	pass.ruleIndex = newRuleIndex(list)
-	pass.Match = globs.cover()
+	pass.Match, pass.Names = globs.cover(), globs.names()
 	return pass
+}
+
+// KnowsNames reports whether no rule has a wildcard, so that no pass needs a scan.
+func (p *Plan) KnowsNames() bool {
+	return !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.match.names() == nil })
 }
 
 // Rule returns the rule at a position.

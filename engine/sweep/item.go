@@ -90,13 +90,14 @@ func (w *worker) admit(name string, record *record) *item {
 
 // restart takes a key back to its first rule, because its server may have lost any of our writes.
 func (w *worker) restart(it *item, at int) {
-	if it.Progress != nil && it.Progress.Steps > 0 {
+	if it.Begun() {
 		it.cutShortAt = it.at + 1
 	}
 	if it.at != at {
 		it.visit = visit{}
 	}
-	it.at, it.Progress, it.changes = at, nil, w.changes.Load()
+	it.at, it.changes = at, w.changes.Load()
+	it.Rewind()
 }
 
 // protects is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
@@ -149,7 +150,8 @@ func (w *worker) nextRule(it *item, gone bool) bool {
 		} else if it.Pretend.Removed > 0 {
 			w.ledger.explain("the counts of a rule that comes after a trim of the same key are estimates")
 		}
-		it.visit, it.Progress = visit{before: it.Pretend}, nil
+		it.visit = visit{before: it.Pretend}
+		it.Rewind()
 	}
 	return w.moveTo(it, next)
 }
