@@ -2,27 +2,43 @@ package sweep
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/redsweep/redsweep/engine/journal"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// pending is a step's writes, from when they are queued until their replies are settled.
-// They are the first commands of their round trip.
-type pending struct {
-	items []*item
-	// commands are the keys of each command. Only UNLINK has several.
-	commands [][]*item
-	guarded  bool
-	watched  int // keys
-	record   journal.Batch
+// committer makes edits: it writes, records and writes, or rehearses. Its errors end the sweep.
+type committer interface {
+	// prepare reports whether the key's edit may be made only under WATCH. It may take the edit away.
+	prepare(it *item) (guarded bool)
+	// queue sets a step's edits on their way, as the first commands of the next round trip.
+	queue(writes []*item) error
+	// settle is given the replies of every round trip, and says what became of the edits that were on their way.
+	settle(replies []upstream.Value, to *settler) error
 }
 
-// answeredOK stands for a reply that holds no count.
-const answeredOK = -1
+func newCommitter(job *job, server *server, session *session, hints *source.Hints) committer {
+	rehearse := &rehearsal{server: server, ledger: job.ledger}
+	if job.plan.Dry {
+		return rehearse
+	}
+	write := &writer{session: session, can: server.can, hints: hints}
+	var commit committer = write
+	if job.backup != nil {
+		commit = &recorder{writer: write, backup: job.backup, server: server}
+	}
+	if anyRule(job.plan, func(r *rules.Rule) bool { return r.DryRun }) {
+		return &byRule{commit: commit, rehearse: rehearse}
+	}
+	return commit
+}
+
+// noCount stands for a reply that holds no count.
+const noCount = -1
 
 func editWeight(it *item) int64 {
 	if it.Edit.Op == rules.OpRestore {
@@ -31,132 +47,120 @@ func editWeight(it *item) int64 {
 	return it.Edit.Elements
 }
 
-// commit queues the step's writes. It is the one place where a dry run differs from a real one.
-// Under WATCH they are made only if no watched key has been written since it was read.
-func (w *worker) commit() {
-	w.send()
-	w.openTransaction()
-	p := &w.pending
-	for _, it := range w.writes {
-		switch {
-		case w.plan.Dry || w.rule(it).DryRun:
-			it.Rehearse(!w.can.NoTouch)
-			w.applied(it, answeredOK)
-		case w.fault != nil:
-			w.requeue(it)
-		default:
-			p.items = append(p.items, it)
-		}
-	}
-	if len(w.Rules) > 1 {
-		slices.SortStableFunc(p.items, func(a, b *item) int { return cmp.Compare(a.at, b.at) })
-	}
-	watching := w.watching
-	p.guarded, p.watched, w.watching, w.inMulti = w.inMulti, len(w.batch), false, false
-	var err error
-	if p.record, err = w.record(p.items); err != nil {
-		w.fault = w.fatal(fmt.Errorf("the backup could not be written, so the job stopped before the write: %w", err))
-		p.items = nil
-	}
-	w.encode()
-	if p.guarded {
-		w.wire.Put("exec")
-	} else if watching {
-		w.wire.Put("unwatch")
-	}
+// writer is the committer that sends edits upstream.
+type writer struct {
+	session *session
+	can     rules.Abilities
+	hints   *source.Hints
+
+	// Of the edits on their way.
+	items    []*item
+	commands [][]*item // the keys of each. Only UNLINK has several
+	watched  int       // keys, if they are in a transaction, and otherwise 0
 }
 
-// openTransaction sees MULTI accepted before any guarded write is sent. Behind a refused one, they would run unguarded.
-func (w *worker) openTransaction() {
-	if !w.watching || w.inMulti || len(w.writes) == 0 || w.fault != nil {
-		return
-	}
-	w.wire.Put("multi")
-	err := w.send()[0].Err
-	if w.inMulti = err == nil; !w.inMulti {
-		w.refuseAll(w.writes, fmt.Errorf("this needs MULTI and EXEC, to guard its writes: %w", err), false)
-		w.writes = w.writes[:0]
-	}
-}
+func (w *writer) prepare(it *item) bool { return it.Edit.NeedsGuard(w.can) }
 
-// send makes a round trip, and settles any writes that led it.
-func (w *worker) send() []upstream.Value {
-	replies, p := w.exchange(), &w.pending
-	if p.guarded {
-		w.settleTransaction(replies[:len(p.commands)], &replies[len(p.commands)])
-	} else {
-		w.settleCommands(replies)
+func (w *writer) queue(writes []*item) error {
+	w.items = append(w.items[:0], writes...)
+	byRule := func(a, b *item) int { return cmp.Compare(a.rule.position, b.rule.position) }
+	if !slices.IsSortedFunc(w.items, byRule) {
+		slices.SortFunc(w.items, byRule)
 	}
-	p.items, p.commands, p.guarded = p.items[:0], p.commands[:0], false
-	return replies
-}
-
-// exchange gives a nearby server a pass's pages of commands one at a time, so that they alternate with SCAN.
-// Sent together they are answered together, and it idles while we read. Longer pipelines overlap by themselves.
-func (w *worker) exchange() []upstream.Value {
-	const least, serverReads = 200, 16 << 10
-	if max(w.wire.Owed(), len(w.pending.items)) >= least && w.wire.Queued() < serverReads*5/4 && w.nearby() {
-		w.line.Lock()
-		defer w.line.Unlock()
+	for rest := w.items; len(rest) > 0; {
+		n := w.encode(rest)
+		w.commands, rest = append(w.commands, rest[:n]), rest[n:]
 	}
-	return w.wire.send()
-}
-
-// record has the edits on disk before they are made.
-func (w *worker) record(writes []*item) (journal.Batch, error) {
-	if w.backup == nil {
-		return journal.Batch{}, nil
+	if w.session.end() {
+		w.watched = w.session.keys
 	}
-	records := make([]journal.Record, 0, len(writes))
-	for _, it := range writes {
-		if w.rule(it).Backup {
-			saved := it.Save()
-			// Every record of a key has its first deadline, so undo needs only the last.
-			if it.original == 0 || !it.job.changed {
-				it.original = saved.Before
-			}
-			records = append(records, journal.Record{
-				DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Before: it.original, After: saved.After, Dump: saved.Dump, Size: saved.Size, Digest: saved.Digest,
-			})
-		}
-	}
-	return w.backup.Intend(records)
-}
-
-// encode queues the commands for the pending keys.
-func (w *worker) encode() {
-	conn := w.wire.Conn
-	for writes := w.pending.items; len(writes) > 0; {
-		it, n := writes[0], 1
-		switch e := &it.Edit; e.Op {
-		case rules.OpUnlink:
-			for n < len(writes) && w.unlinksWith(it, writes[n]) {
-				n++
-			}
-			w.putKeys("unlink", writes[:n])
-		case rules.OpExpire:
-			var when []string
-			if w.can.Conditions {
-				when = conditions[e.When]
-			}
-			conn.Begin(3+len(when)).Words("pexpire", it.Name).Number(e.Millis).Words(when...)
-		case rules.OpExpireAt:
-			conn.Begin(3).Words("pexpireat", it.Name).Number(e.Millis)
-		case rules.OpPersist:
-			conn.Put("persist", it.Name)
-		case rules.OpRestore:
-			conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
-		default:
-			conn.Put(e.Args...)
-		}
-		w.pending.commands, writes = append(w.pending.commands, writes[:n]), writes[n:]
-	}
+	return nil
 }
 
 var conditions = [...][]string{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
 
+// encode queues the command for the first key, and returns how many of them it serves.
+func (w *writer) encode(writes []*item) int {
+	conn, it, n := w.session.wire.Conn, writes[0], 1
+	switch e := &it.Edit; e.Op {
+	case rules.OpUnlink:
+		for n < len(writes) && w.unlinksWith(it, writes[n]) {
+			n++
+		}
+		putKeys(conn, "unlink", writes[:n])
+	case rules.OpExpire:
+		var when []string
+		if w.can.Conditions {
+			when = conditions[e.When]
+		}
+		conn.Begin(3+len(when)).Words("pexpire", it.Name).Number(e.Millis).Words(when...)
+	case rules.OpExpireAt:
+		conn.Begin(3).Words("pexpireat", it.Name).Number(e.Millis)
+	case rules.OpPersist:
+		conn.Put("persist", it.Name)
+	case rules.OpRestore:
+		conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
+	default:
+		conn.Put(e.Args...)
+	}
+	return n
+}
+
 // unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
 // share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.
-func (w *worker) unlinksWith(a, b *item) bool {
-	return a.at == b.at && a.lost == b.lost && b.Edit.Op == rules.OpUnlink && (!w.oneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
+func (w *writer) unlinksWith(a, b *item) bool {
+	return a.rule == b.rule && a.state.doubt == b.state.doubt && b.Edit.Op == rules.OpUnlink &&
+		(!w.hints.OneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
+}
+
+const needsMemory = "this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name"
+
+// outcome reports whether the transaction on its way ran. If it did not and there is no error, a watched key had changed.
+func (w *writer) outcome(replies []upstream.Value) (ran bool, err error) {
+	queued, exec := replies[:len(w.commands)], &replies[len(w.commands)]
+	err = exec.Err
+	for i := range queued {
+		if upstream.Code(err) == "EXECABORT" {
+			err = cmp.Or(queued[i].Err, err)
+		}
+	}
+	switch {
+	case upstream.Code(err) == "OOM":
+		return false, fmt.Errorf("%s: %w", needsMemory, err)
+	case upstream.Absent(exec.Err):
+		return false, needsTransactions(err)
+	case err == nil && !exec.Null && len(exec.Items) != len(queued):
+		return false, errors.New("EXEC gave the wrong number of replies")
+	}
+	return err == nil && !exec.Null, err
+}
+
+func (w *writer) settle(replies []upstream.Value, to *settler) error {
+	defer func() { w.items, w.commands, w.watched = w.items[:0], w.commands[:0], 0 }()
+	if w.watched > 0 {
+		ran, err := w.outcome(replies)
+		switch {
+		case upstream.Absent(err):
+			to.refuseAll(w.items, err, true)
+			return upstream.Finalf("%w", err) // even with no edits: the connection may be left in MULTI
+		case err != nil:
+			to.refuseAll(w.items, err, true)
+			return nil
+		case !ran:
+			to.conflict(w.items, w.watched)
+			return nil
+		}
+		replies = replies[len(w.commands)].Items
+	}
+	for i, items := range w.commands {
+		switch reply := &replies[i]; {
+		case reply.Err != nil:
+			to.refuseAll(items, reply.Err, true)
+		case reply.Kind == ':':
+			to.answered(items, reply.Int)
+		default:
+			to.answered(items, noCount)
+		}
+	}
+	return nil
 }

@@ -2,21 +2,30 @@ package sweep
 
 import (
 	"errors"
-	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 
+	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
+// fetcher answers the reads that keys ask for, of themselves or of their neighbours.
+type fetcher struct {
+	wire   *pace.Wire
+	server *server
+	// Of this round trip.
+	local, remote []fetch
+	clockAt       int
+}
+
 // fetch is one read on its way. Its positions are among the round trip's replies.
 type fetch struct {
-	item  *item
-	read  *rules.Read // for FactRead
-	at    int
-	clock int // for FactDeadline
-	fact  rules.Fact
+	item        *item
+	fact        rules.Fact
+	read        *rules.Read // for FactRead
+	at, clockAt int         // the second for FactDeadline
 }
 
 var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
@@ -46,111 +55,59 @@ func fetchBytes(it *item) int64 {
 	return it.LongValue()
 }
 
-// fetch reads what the keys want in one round trip, after a WATCH if the step is guarded, and before
-// a MULTI if it is expected to be the step's last. It returns the keys that can be judged again, in the same slice.
-func (w *worker) fetch(items []*item, last bool) []*item {
-	if len(items) == 0 {
-		return nil
-	}
-	watch, clock := -1, -1
-	if w.judge.Guarded && !w.watching {
-		watch = w.wire.Owed()
-		w.putKeys("watch", items)
-	}
-	w.fetches, w.remote = w.fetches[:0], w.remote[:0]
+// queue adds the commands for what the keys want to the next round trip.
+func (f *fetcher) queue(items []*item) {
+	f.local, f.remote, f.clockAt = f.local[:0], f.remote[:0], -1
 	for _, it := range items {
 		for want := it.Want; want != 0; want &= want - 1 {
-			w.ask(it, 1<<bits.TrailingZeros16(uint16(want)), &clock)
+			f.ask(it, 1<<bits.TrailingZeros16(uint16(want)))
 		}
 	}
-	if last {
-		w.wire.Put("multi")
-	}
-	replies := w.send()
-
-	// A refused MULTI is tried again before the writes, if there are any.
-	w.inMulti = last && replies[len(replies)-1].Err == nil
-	if watch >= 0 {
-		if err := replies[watch].Err; err != nil {
-			w.refuseAll(items, fmt.Errorf("this needs WATCH, to guard its writes: %w", err), false)
-			return nil
-		}
-		w.watching = true
-	}
-	w.storeAll(w.fetches, replies)
-	w.fetchRemote()
-	ready := items[:0]
-	for _, it := range items {
-		if err := it.failure; err != nil {
-			it.failure = nil
-			w.refuse(it, err, 1, false)
-		} else {
-			ready = append(ready, it)
-		}
-	}
-	return ready
 }
 
-func (w *worker) storeAll(fetches []fetch, replies []upstream.Value) {
+// store puts that round trip's replies among the keys' facts, or sets their failure.
+func (f *fetcher) store(replies []upstream.Value) {
+	f.storeAll(f.local, replies)
+	if len(f.remote) > 0 {
+		f.fetchRemote()
+	}
+}
+
+func (f *fetcher) storeAll(fetches []fetch, replies []upstream.Value) {
 	for i := range fetches {
-		if f := &fetches[i]; f.item.failure == nil {
-			f.item.failure = w.store(f, replies)
+		if it := fetches[i].item; it.failure == nil {
+			it.failure = f.storeOne(&fetches[i], replies)
 		}
 	}
 }
 
-// fetchRemote reads the neighbours that other primaries of a cluster hold.
-func (w *worker) fetchRemote() {
-	if len(w.remote) == 0 {
-		return
-	}
-	byOwner := map[*upstream.Node][]fetch{}
-	for _, f := range w.remote {
-		owner := w.topology.Owner(f.read.Args[1])
-		f.at = len(byOwner[owner])
-		byOwner[owner] = append(byOwner[owner], f)
-	}
-	for owner, fetches := range byOwner {
-		replies := make([]upstream.Value, len(fetches))
-		if owner != nil {
-			w.askRemote(owner, fetches, replies)
-		}
-		w.storeAll(fetches, replies)
-	}
-}
-
-func (w *worker) askRemote(owner *upstream.Node, fetches []fetch, replies []upstream.Value) {
-	conn, err := owner.Lease(w.lasting, w.db)
-	if err == nil {
-		defer conn.Release()
-		for _, f := range fetches {
-			conn.Put(f.read.Args...)
-		}
-		conn.Exchange(replies)
-		w.target.pacer(owner).sent.Add(int64(len(fetches)))
-		err = replies[len(replies)-1].Err
-	}
-	if upstream.Broken(err) {
-		// That node may have been replaced. Its keys wait for the next round, as if they had moved.
-		for i := range replies {
-			replies[i] = upstream.Value{Err: errNeighbourLost}
-		}
-	}
-}
-
+// errNeighbourLost makes a key wait for the next round, as if it had moved: that node may have been replaced.
 var errNeighbourLost = errors.New("the primary that holds a neighbouring key does not answer")
 
-// putKeys queues one command that names all the keys.
-func (w *worker) putKeys(command string, items []*item) {
-	w.wire.Begin(1 + len(items)).Words(command)
-	for _, it := range items {
-		w.wire.Words(it.Name)
+// fetchRemote reads the neighbours that other primaries of a cluster hold.
+func (f *fetcher) fetchRemote() {
+	fetches, commands := map[*upstream.Node][]fetch{}, map[*upstream.Node][][]string{}
+	for _, one := range f.remote {
+		owner := f.server.topology.Owner(one.read.Args[1])
+		if owner == nil {
+			one.read.Done = true // no key lies in a slot that nobody serves
+			continue
+		}
+		one.at = len(fetches[owner])
+		fetches[owner], commands[owner] = append(fetches[owner], one), append(commands[owner], one.read.Args)
+	}
+	for owner, some := range fetches {
+		replies, err := f.wire.AskOther(owner, commands[owner])
+		if err != nil {
+			replies = slices.Repeat([]upstream.Value{{Err: errNeighbourLost}}, len(some))
+		}
+		f.storeAll(some, replies)
 	}
 }
 
 // ask queues the command for one fact.
-func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
-	f, conn := fetch{item: it, fact: fact}, w.wire.Conn
+func (f *fetcher) ask(it *item, fact rules.Fact) {
+	conn, features := f.wire.Conn, f.server.features
 	switch fact {
 	case rules.FactType:
 		conn.Put("type", it.Name)
@@ -162,7 +119,7 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		conn.Put("object", "refcount", it.Name)
 	case rules.FactSize:
 		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
-		if w.features.Has(upstream.Samples) && !w.rule(it).Uses(rules.FactSize) {
+		if features.Has(upstream.Samples) && !it.rule.Uses(rules.FactSize) {
 			conn.Put("memory", "usage", it.Name, "samples", "4000")
 		} else {
 			conn.Put("memory", "usage", it.Name)
@@ -171,11 +128,11 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		conn.Put("dump", it.Name)
 	case rules.FactDeadline:
 		// Without PEXPIRETIME the deadline is a sum, so each key needs the clock right beside it.
-		if *clock < 0 || !w.features.Has(upstream.Deadlines) {
-			*clock = conn.Owed()
+		if f.clockAt < 0 || !features.Has(upstream.Deadlines) {
+			f.clockAt = conn.Owed()
 			conn.Put("time")
 		}
-		if f.clock = *clock; w.features.Has(upstream.Deadlines) {
+		if features.Has(upstream.Deadlines) {
 			conn.Put("pexpiretime", it.Name)
 		} else {
 			conn.Put("pttl", it.Name)
@@ -194,46 +151,52 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 			conn.Begin(4).Words("getrange", it.Name, "0").Number(it.ValueMax)
 		}
 	case rules.FactRead:
-		for i := range it.Reads {
-			f.read, f.at = &it.Reads[i], conn.Owed()
-			switch {
-			case f.read.Done:
-			case f.read.Elsewhere && w.topology.Owner(f.read.Args[1]) != w.node:
-				w.remote = append(w.remote, f)
-			default:
-				conn.Put(f.read.Args...)
-				w.fetches = append(w.fetches, f)
-			}
-		}
+		f.askReads(it)
 		return
 	}
-	f.at = conn.Owed() - 1
-	w.fetches = append(w.fetches, f)
+	f.local = append(f.local, fetch{item: it, fact: fact, at: conn.Owed() - 1, clockAt: f.clockAt})
 }
 
-// store puts a reply among the key's facts. It returns an error that is more than "not there".
-func (w *worker) store(f *fetch, replies []upstream.Value) error {
-	it, reply := f.item, &replies[f.at]
-	if err := reply.Err; err != nil {
-		excused := f.read != nil && f.read.Optional && (upstream.Code(err) == "NOPERM" || upstream.Absent(err))
-		if code := upstream.Code(err); !excused && code != "WRONGTYPE" && code != "NOGROUP" && !strings.HasPrefix(err.Error(), "ERR no such key") {
-			return err
+func (f *fetcher) askReads(it *item) {
+	for i := range it.Reads {
+		one := fetch{item: it, fact: rules.FactRead, read: &it.Reads[i], at: f.wire.Owed()}
+		switch {
+		case one.read.Done:
+		case one.read.Elsewhere && f.server.topology.Owner(one.read.Args[1]) != f.server.node:
+			f.remote = append(f.remote, one)
+		default:
+			f.wire.Put(one.read.Args...)
+			f.local = append(f.local, one)
 		}
+	}
+}
+
+// meansAbsent reports whether a refusal says no more than that the thing is not there.
+func (one *fetch) meansAbsent(err error) bool {
+	code := upstream.Code(err)
+	excused := one.read != nil && one.read.Optional && (code == "NOPERM" || upstream.Absent(err))
+	return excused || code == "WRONGTYPE" || code == "NOGROUP" || strings.HasPrefix(err.Error(), "ERR no such key")
+}
+
+func (f *fetcher) storeOne(one *fetch, replies []upstream.Value) error {
+	it, reply := one.item, &replies[one.at]
+	if reply.Err != nil && !one.meansAbsent(reply.Err) {
+		return reply.Err
 	}
 	const absent, texts = -2, rules.FactType | rules.FactValue | rules.FactDump
 	switch missing := reply.Null || reply.Err != nil; {
-	case f.read != nil:
-		f.read.Done, f.read.Reply = true, *reply
-		f.read.Reply.Null, *reply = missing, upstream.Value{} // the wire must not reuse its Items
+	case one.read != nil:
+		one.read.Done, one.read.Reply = true, *reply
+		one.read.Reply.Null, *reply = missing, upstream.Value{} // the wire must not reuse its Items
 		return nil
 	case missing:
 		it.Gone = it.Gone || reply.Null
-		it.Got(f.fact, false)
+		it.Got(one.fact, false)
 		return nil
-	case (reply.Kind == ':') == (f.fact&texts != 0) || reply.Kind == '*':
+	case (reply.Kind == ':') == (one.fact&texts != 0) || reply.Kind == '*':
 		return errors.New("a reply is not of the kind that its command gives")
 	}
-	switch f.fact {
+	switch one.fact {
 	case rules.FactType:
 		it.Type = reply.Text
 		it.Gone = it.Gone || it.Type == "none"
@@ -253,15 +216,16 @@ func (w *worker) store(f *fetch, replies []upstream.Value) error {
 	case rules.FactLength:
 		it.Length = reply.Int
 	case rules.FactDeadline:
-		now, err := upstream.Time(&replies[f.clock])
+		now, err := upstream.Time(&replies[one.clockAt])
 		if err != nil {
 			return err
 		}
-		if it.Clock, it.Deadline = now.UnixMilli(), reply.Int; it.Deadline >= 0 && !w.features.Has(upstream.Deadlines) {
+		it.Clock, it.Deadline = now.UnixMilli(), reply.Int
+		if it.Deadline >= 0 && !f.server.features.Has(upstream.Deadlines) {
 			it.Deadline += it.Clock
 		}
 		it.Gone = it.Gone || it.Deadline == absent
 	}
-	it.Got(f.fact, true)
+	it.Got(one.fact, true)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
 )
@@ -19,21 +20,12 @@ const (
 	maxSampleBytes = 8 << 20
 )
 
-// tally is what one worker has counted since its last step.
-type tally struct {
-	total   Counts
-	rules   []Counts // by position in the pass
-	changed []string
-	shapes  []shape.Key
-}
-
 // ledger adds up the workers' tallies, once a step.
 type ledger struct {
 	plan      *rules.Plan
+	source    string
 	onChange  func(name string)
 	wantNames atomic.Bool
-	limited   atomic.Bool
-	concluded atomic.Bool
 
 	mu          sync.Mutex
 	total       Counts
@@ -43,6 +35,7 @@ type ledger struct {
 	shapes      *shape.Tally
 	sentences   []string
 	remarks     []*remark
+	concluded   bool
 	firstError  error
 }
 
@@ -56,6 +49,14 @@ type remark struct {
 func newLedger(plan *rules.Plan, onChange func(string)) *ledger {
 	l := &ledger{plan: plan, onChange: onChange, byDB: map[int][]Counts{}}
 	l.wantNames.Store(plan.Sample > 0 || onChange != nil)
+	switch {
+	case plan.Form == rules.Undo:
+		l.source = "backup"
+	case plan.KnowsNames():
+		l.source = "keys"
+	default:
+		l.source = "scan"
+	}
 	if plan.Form == rules.Report {
 		l.shapes = shape.New()
 	}
@@ -69,25 +70,26 @@ func (l *ledger) counts(db int) []Counts {
 	return l.byDB[db]
 }
 
-func (l *ledger) scanned(p *pass, names int) {
-	page := Counts{Scanned: int64(names), Scans: 1}
+// found counts a source's work, for the job and for each of a pass's rules.
+func (l *ledger) found(db int, indexes []int, work source.Work) {
+	page := Counts{Scanned: int64(work.Found), Absent: int64(work.Absent), Scans: int64(work.Scans)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total.Add(&page)
-	counts := l.counts(p.db)
-	for _, rule := range p.Rules {
-		counts[rule].Add(&page)
+	counts := l.counts(db)
+	for _, index := range indexes {
+		counts[index].Add(&page)
 	}
 }
 
-// take empties the tally into the ledger.
-func (l *ledger) take(p *pass, t *tally) {
+// take adds a worker's tally.
+func (l *ledger) take(t *tally) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total.Add(&t.total)
-	counts := l.counts(p.db)
-	for at, rule := range p.Rules {
-		counts[rule].Add(&t.rules[at])
+	counts := l.counts(t.db)
+	for position, index := range t.indexes {
+		counts[index].Add(&t.byRule[position])
 	}
 	for _, name := range t.changed {
 		if l.wantsSample() {
@@ -102,10 +104,6 @@ func (l *ledger) take(p *pass, t *tally) {
 	for _, key := range t.shapes {
 		l.shapes.Add(key)
 	}
-	clear(t.rules)
-	clear(t.changed)
-	clear(t.shapes)
-	t.total, t.changed, t.shapes = Counts{}, t.changed[:0], t.shapes[:0]
 }
 
 func (l *ledger) wantsSample() bool {
@@ -127,13 +125,15 @@ func (l *ledger) remark(verb, why, name string, most int) {
 	defer l.mu.Unlock()
 	at := slices.IndexFunc(l.remarks, func(r *remark) bool { return r.verb == verb && r.why == why })
 	if at < 0 {
-		if at = len(l.remarks); at >= maxRemarks && most != namesInDoubt {
+		at = len(l.remarks)
+		if at >= maxRemarks && most != namesInDoubt {
 			return
 		}
 		l.remarks = append(l.remarks, &remark{verb: verb, why: why})
 	}
 	r := l.remarks[at]
-	if r.keys++; len(r.names) < most {
+	r.keys++
+	if len(r.names) < most {
 		r.names = append(r.names, strings.Clone(rules.Brief(name)))
 	}
 }
@@ -160,11 +160,11 @@ func (l *ledger) lose(keys int64, err error) {
 }
 
 // conclude is called when every shard is finished.
-func (l *ledger) conclude() error {
+func (l *ledger) conclude(limited bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.concluded.Store(true)
-	if c := l.total; c.Matched+c.Protected == 0 && l.firstError == nil && len(l.sentences) == 0 && !l.limited.Load() {
+	l.concluded = true
+	if c := l.total; c.Matched+c.Protected == 0 && l.firstError == nil && len(l.sentences) == 0 && !limited {
 		why := "nothing matched"
 		if c.Scanned == 0 {
 			why += "; check the database, and that the pattern covers the whole name, as in *cache:*"
@@ -177,7 +177,10 @@ func (l *ledger) conclude() error {
 func (l *ledger) status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := Status{Counts: l.total, Limited: l.limited.Load(), Sample: slices.Clip(l.sample), Warnings: slices.Clone(l.sentences)}
+	s := Status{Counts: l.total, Source: l.source, Sample: slices.Clip(l.sample), Warnings: slices.Clone(l.sentences)}
+	if l.concluded {
+		s.Progress = 100
+	}
 	for _, r := range l.remarks {
 		s.Warnings = append(s.Warnings, r.String())
 	}

@@ -10,6 +10,8 @@ import (
 // memory is what a sweep remembers of single keys, so that it applies no write twice
 // when SCAN repeats a key or a slot moves. A repeatable plan leaves it all but empty.
 type memory struct {
+	// changes counts the restarts and failovers that the sweep has started again for.
+	changes   atomic.Int64
 	anyParked atomic.Bool
 	mu        sync.Mutex
 	met       seen.Set

@@ -3,130 +3,137 @@ package sweep
 import (
 	"context"
 	"sync"
-	"sync/atomic"
-	"time"
 
+	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// page is names to judge. In an undo each has its record.
-type page struct {
-	names   []string
-	records []*record
-	// scanned is when SCAN gave them, if that was lately.
-	scanned time.Time
-	// visited is about how many keys were looked at to find them, for the progress.
-	visited int
-}
-
-// source yields a pass's pages. After an error, next goes on from the same place.
-type source interface {
-	next(ctx context.Context) (p page, last bool, err error)
-	close()
-}
-
-// pass is one shard's way through one database. A fault loses none of its state,
-// so running it again goes on with the same cursor and the same queues.
+// pass is one shard's way through one database: a source that feeds pages to a few workers.
+// A fault loses none of its state, so running it again goes on with the same cursor and the same queues.
 type pass struct {
-	*shard
-	rules.Pass
+	job      *job
+	server   *server
+	lane     *pace.Lane
+	progress *progress
 	db       int
-	source   source
-	pages    chan page
-	unsent   *page
-	drained  bool // the source has no more pages
-	missing  bool // the server has no such database
-	workers  []*worker
-	hire     func()      // brings them up to the crew
-	guarding atomic.Bool // many keys have needed WATCH
-	line     sync.Mutex  // see worker.exchange
+	rules    rules.Pass
+	stops    []stop
+	hints    source.Hints
+
+	source  source.Source // nil once it has no more pages
+	unsent  *source.Page
+	pages   chan source.Page
+	workers []*worker
 }
 
-func newPass(sh *shard, db int) *pass {
-	p := &pass{shard: sh, Pass: sh.plan.Pass(db), db: db, pages: make(chan page, 1)}
-	if sh.undo != nil {
-		p.source = newReplay(p)
-	} else {
-		p.source = &gatherer{pass: p, from: newScanner(p)}
+// newPass chooses the source. again means that the shard has been through the database before.
+func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db int, again bool) (p *pass, err error) {
+	p = &pass{job: job, server: server, lane: lane, progress: progress, db: db, rules: job.plan.Pass(db), pages: make(chan source.Page, 1)}
+	p.stops = newStops(job.plan, &p.rules, job.limits)
+	p.hints.OneSlot.Store(server.topology.Cluster)
+	size := server.info.Keyspace[db]
+	switch {
+	case job.undo != nil:
+		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+	case p.rules.Names != nil:
+		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)
+	case p.rules.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL:
+		job.ledger.explain("every key already has a TTL, so there was nothing to scan for")
+	default:
+		scan := source.NewScan(lane, db, &p.rules, &p.hints)
+		scan.AskSize = server.info.Keyspace == nil
+		scan.DropRepeats = job.plan.Limit > 0 || anyRule(job.plan, func(r *rules.Rule) bool { return r.Limit > 0 })
+		p.source = &source.Gatherer{From: scan, Shards: len(server.topology.Primaries), Hints: &p.hints}
 	}
-	if size := sh.info.Keyspace[db]; p.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL {
-		sh.ledger.explain("every key already has a TTL, so there was nothing to scan for")
-		p.drained = true
-	}
-	return p
+	return p, err
 }
 
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
 func (p *pass) crew() int {
 	switch {
-	case p.guarding.Load() && (p.backup != nil || !p.nearby()):
+	case p.hints.Watched.Load() && (p.job.backup != nil || !p.lane.Nearby()):
 		return 8
-	case !p.nearby():
+	case !p.lane.Nearby():
 		return 4
 	}
 	return 3
 }
 
-// run returns once every goroutine has stopped. The first error stops the others between steps.
+// run returns once every goroutine has stopped. The first error stops the others between steps, and a final one stops the job.
 func (p *pass) run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var group sync.WaitGroup
 	do := func(work func(context.Context) error) {
-		p.protect(func() {
-			if err := work(ctx); err != nil {
-				stop(err)
+		defer p.job.survive()
+		err := work(ctx)
+		if upstream.Final(err) {
+			p.job.abort(err)
+		}
+		if err != nil {
+			stop(err)
+		}
+	}
+	var group sync.WaitGroup
+	started := 0
+	startWorkers := func(n int) {
+		for ; started < n; started++ {
+			if started == len(p.workers) {
+				p.workers = append(p.workers, newWorker(p))
 			}
-		})
-	}
-	for _, w := range p.workers {
-		group.Go(func() { do(w.run) })
-	}
-	p.hire = func() {
-		for len(p.workers) < p.crew() {
-			w := newWorker(p)
-			p.workers = append(p.workers, w)
+			w := p.workers[started]
 			group.Go(func() { do(w.run) })
 		}
 	}
-	do(p.feed)
+	startWorkers(len(p.workers))
+	do(func(ctx context.Context) error { return p.feed(ctx, startWorkers) })
 	group.Wait()
 	return context.Cause(ctx)
 }
 
-func (p *pass) feed(ctx context.Context) error {
-	defer p.source.close()
-	for !p.drained || p.unsent != nil {
+func (p *pass) feed(ctx context.Context, startWorkers func(n int)) error {
+	if p.source == nil {
+		return nil
+	}
+	defer p.source.Close()
+	for {
 		if p.unsent == nil {
-			next, last, err := p.source.next(ctx)
+			page, err := p.source.Next(ctx)
 			if err != nil {
 				return err
 			}
-			p.unsent, p.drained = &next, last
+			p.unsent = &page
+			p.progress.steps.Add(1)
+			p.progress.total.Add(int64(page.Work.Discovered))
+			p.job.ledger.found(p.db, p.rules.Rules, page.Work)
 		}
-		if len(p.unsent.names) > 0 {
-			p.hire()
+		if len(p.unsent.Names) == 0 {
+			p.progress.visited.Add(int64(p.unsent.Work.Visited))
+		} else {
+			startWorkers(p.crew())
 			select {
 			case p.pages <- *p.unsent:
 			case <-ctx.Done():
 				return context.Cause(ctx)
 			}
-		} else {
-			p.visited.Add(int64(p.unsent.visited))
 		}
+		last := p.unsent.Last
 		p.unsent = nil
-		if p.drained = p.drained || p.enough.Load(); p.drained {
+		if last || p.job.limits.enough.Load() {
+			p.source = nil
 			close(p.pages)
+			return nil
 		}
 	}
-	return nil
 }
 
-// abandon sets aside the keys that were begun, for whichever pass meets them next.
+// abandon sets aside the keys that were begun. There may be no pass.
 func (p *pass) abandon() {
+	if p == nil {
+		return
+	}
 	for _, w := range p.workers {
-		for _, it := range append(w.open, w.watched...) {
-			w.park(it)
-		}
+		w.queues.parkAll()
 	}
 }

@@ -109,7 +109,7 @@ func TestBadAnswersFailTheSweep(t *testing.T) {
 		{"UNLINK", redistest.Reply("-MOVED 1 elsewhere:1\r\n"), "MOVED"},
 	} {
 		always(proxy, test.command, test.verdict)
-		equal(t, "changed", r.fails("CLEAN.RUN MATCH k DEL", test.naming).Changed, 0)
+		equal(t, "changed", r.fails("CLEAN.RUN PREFIX k DEL", test.naming).Changed, 0)
 		left(t, c, "k")
 	}
 }

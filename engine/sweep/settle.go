@@ -1,236 +1,216 @@
 package sweep
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// maxTries is how often a key that keeps changing is decided again.
-const maxTries = 8
+// settler deals with what has become of a key: it counts it, and sends it on.
+type settler struct {
+	route    *route
+	queues   *queues
+	tally    *tally
+	ledger   *ledger
+	strategy *strategy
+	server   *server
+	hints    *source.Hints
+	// fault ends the worker's turn, and its attempt.
+	fault error
+}
 
-const needsMulti = "this needs MULTI, to guard its writes, and the server refuses that while it is full; free some memory first with a sweep by name"
-
-// settleTransaction deals with the replies to the pending commands' queueing, and to EXEC.
-func (w *worker) settleTransaction(queued []upstream.Value, exec *upstream.Value) {
-	p, err := &w.pending, exec.Err
-	if err == nil && !exec.Null && len(exec.Items) != len(queued) {
-		err = errors.New("EXEC gave the wrong number of replies")
-	}
-	if w.backup != nil && !upstream.Broken(err) {
-		if err := w.backup.Settle(p.record, err == nil && !exec.Null); err != nil {
-			w.fault = w.fatal(fmt.Errorf("the backup could not be written: %w", err))
-		}
-	}
-	for i := range queued {
-		if upstream.Code(err) == "EXECABORT" {
-			err = cmp.Or(queued[i].Err, err)
-		}
-	}
-	switch {
-	case upstream.Code(err) == "OOM":
-		w.refuseAll(p.items, fmt.Errorf("%s: %w", needsMulti, err), true)
-	case upstream.Absent(err):
-		w.refuseAll(p.items, fmt.Errorf("this needs MULTI and EXEC, to guard its writes: %w", err), true)
-		w.fault = w.fatal(err)
-	case err != nil:
-		w.refuseAll(p.items, err, true)
-	case exec.Null:
-		w.conflict(p.items, p.watched)
-	default:
-		w.settleCommands(exec.Items)
+// stop keeps the first fault, unless a final one follows.
+func (s *settler) stop(err error) {
+	if err != nil && (s.fault == nil || upstream.Final(err) && !upstream.Final(s.fault)) {
+		s.fault = err
 	}
 }
 
-func (w *worker) settleCommands(replies []upstream.Value) {
-	for i, items := range w.pending.commands {
-		switch reply := &replies[i]; {
-		case reply.Err != nil:
-			w.refuseAll(items, reply.Err, true)
-		case reply.Kind == ':':
-			w.settle(items, reply.Int)
-		default:
-			w.settle(items, answeredOK)
-		}
+// move puts a key where an event leaves it.
+func (s *settler) move(it *item, e keyEvent) {
+	it.state = it.state.after(e)
+	switch it.state.phase {
+	case unwatched, watched:
+		s.queues.push(it)
+	case exhausted:
+		s.skip(it, rules.Skip{Why: "the application kept writing to it"})
+	case parked:
+		s.route.park(it)
 	}
 }
 
-// settle deals with the count that one write answered.
-func (w *worker) settle(items []*item, n int64) {
+// endRule counts a rule's last word on the key, and reports whether another rule wants it.
+func (s *settler) endRule(it *item, verdict rules.Verdict, gone bool) bool {
+	s.tally.conclude(it, verdict)
+	s.strategy.note(it)
+	trimmedOnPaper := it.Pretend.Removed > 0 && !it.rule.DryRun
+	more := s.route.advance(it, gone)
+	if more && trimmedOnPaper {
+		s.ledger.explain("the counts of a rule that comes after a trim of the same key are estimates")
+	}
+	return more
+}
+
+// finish is endRule for a selected key whose step is over.
+func (s *settler) finish(it *item, gone bool) {
+	if s.endRule(it, rules.Selected, gone) {
+		s.queues.push(it)
+	}
+}
+
+func (s *settler) skip(it *item, why rules.Skip) {
+	it.Skip = why
+	s.finish(it, false)
+}
+
+// spare counts a protected key, for its rule and every later one that selects it.
+func (s *settler) spare(it *item) {
+	s.tally.total.Protected++
+	for at := it.rule.position; at >= 0; at = s.route.pass.Selecting(it.Name, at+1) {
+		s.tally.byRule[at].Protected++
+	}
+	s.endRule(it, rules.Rejected, true)
+}
+
+// nextStep sends a big key round again.
+func (s *settler) nextStep(it *item) {
+	it.Advance()
+	s.move(it, keyEvent{kind: stepped})
+}
+
+// answered deals with the count that one write gave.
+func (s *settler) answered(items []*item, count int64) {
 	for i, it := range items {
 		// UNLINK does not say which keys were gone already. The count is right either way.
-		if n == answeredOK || int64(i) < n {
-			w.applied(it, n)
+		if count == noCount || int64(i) < count {
+			s.applied(it, count)
 		} else {
-			w.ineffective(it)
+			s.ineffective(it)
 		}
 	}
 }
 
-func (w *worker) applied(it *item, n int64) {
+func (s *settler) applied(it *item, count int64) {
 	e := &it.Edit
-	w.credit(it)
-	if e.Op == rules.OpRestore && w.plan.Dry {
-		w.pretended.Add(max(it.Saved.Size, int64(len(it.Saved.Dump))))
-	}
-	if w.can.EvictsByTTL && !w.warnedOfEviction && (e.Op == rules.OpExpire || e.Op == rules.OpExpireAt) {
-		w.warnOfEviction()
-	}
-	if e.Op == rules.OpTrim {
-		effect := Counts{Elements: n}
-		if n == answeredOK {
-			effect.Elements = e.Elements
+	s.tally.count(it, changed)
+	gone := e.Op == rules.OpUnlink
+	switch e.Op {
+	case rules.OpTrim:
+		if count == noCount {
+			count = e.Elements
 		}
-		if e.Empties = e.Empties && effect.Elements >= e.Elements; e.Empties {
-			effect.Emptied = 1
-		}
-		if w.tally.rules[it.at].Add(&effect); !w.aside(it) {
-			w.tally.total.Add(&effect)
-		}
+		gone = e.Empties && count >= e.Elements
+		s.tally.trimmed(it, count, gone)
+	case rules.OpExpire, rules.OpExpireAt:
+		s.server.warnOfEviction(s.ledger)
 	}
-	if it.More && !e.Empties {
-		w.advance(it)
-		return
-	}
-	w.finish(it, (e.Op == rules.OpUnlink || e.Empties) && !w.rule(it).DryRun)
-}
-
-func (w *worker) warnOfEviction() {
-	w.warnedOfEviction = true
-	if m := w.info.Memory; m.Used >= m.Limit/10*9 {
-		w.ledger.explain(fmt.Sprintf("%s is nearly full and evicts keys that have a TTL (%s), so keys that get one may be evicted at once; "+
-			"after BACKUP, CLEAN.UNDO with FORCE GONE brings them back", w.node.Addr, m.Policy))
+	if it.More && !gone {
+		s.nextStep(it)
+	} else {
+		s.finish(it, gone && !it.rule.DryRun)
 	}
 }
 
 // ineffective handles a write that found nothing to do.
-func (w *worker) ineffective(it *item) {
+func (s *settler) ineffective(it *item) {
 	switch e := &it.Edit; {
 	case it.More:
-		w.advance(it)
+		s.nextStep(it)
 	case e.Blind && !e.Recheck:
 		it.MissingTTL = false
-		w.finish(it, false)
+		s.finish(it, false)
 	case e.When != rules.Always:
 		it.ReadFirst = true
-		w.retry(it)
+		s.move(it, keyEvent{kind: outdated})
 	case e.Op == rules.OpUnlink:
 		// It was gone already, as when SCAN repeats a key that we have deleted.
-		w.count(it, rules.Rejected)
-		w.nextRule(it, true)
+		s.endRule(it, rules.Rejected, true)
 	default:
-		w.finish(it, false)
+		s.finish(it, false)
 	}
 }
 
-// finish ends a selected key's visit to its rule.
-func (w *worker) finish(it *item, gone bool) {
-	w.count(it, rules.Selected)
-	if w.nextRule(it, gone) {
-		w.requeue(it)
-	}
-}
-
-func (w *worker) retry(it *item) {
-	if it.tries++; it.tries < maxTries {
-		w.requeue(it)
-		return
-	}
-	w.skip(it, rules.Skip{Why: "the application kept writing to it"})
-}
-
-func (w *worker) skip(it *item, why rules.Skip) {
-	it.Skip = why
-	w.finish(it, false)
-}
-
-// conflict handles an aborted transaction. Smaller and smaller groups single out the key that changes.
-func (w *worker) conflict(items []*item, watched int) {
-	w.strategy.conflict, w.strategy.watchFirst = true, false
+// conflict handles a transaction that was aborted because one of that many watched keys had changed.
+func (s *settler) conflict(items []*item, watchedKeys int) {
+	s.strategy.noteConflict()
 	for _, it := range items {
-		if watched == 1 {
-			w.retry(it)
-		} else {
-			it.crowd = max(1, watched/4)
-			w.requeue(it)
-		}
+		s.move(it, keyEvent{conflict, watchedKeys})
 	}
 }
 
-func (w *worker) refuseAll(items []*item, err error, writing bool) {
+func (s *settler) refuseAll(items []*item, err error, writing bool) {
 	for _, it := range items {
-		w.refuse(it, err, len(items), writing)
+		s.refuse(it, err, len(items), writing)
 	}
 }
 
 // refuse handles an error from a command that named sharing keys, this one among them.
-func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
+func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
+	addr := s.server.node.Addr
 	switch code := upstream.Code(err); {
-	case errors.Is(err, errNeighbourLost), upstream.Redirected(err) && w.topology.Cluster:
+	case errors.Is(err, errNeighbourLost), upstream.Redirected(err) && s.server.topology.Cluster:
 		// The next round scans the node that it went to.
-		w.redirected.Store(true)
-		w.park(it)
+		s.server.redirected.Store(true)
+		s.move(it, keyEvent{kind: unreachable})
 	case upstream.Broken(err) && writing:
-		w.fault = cmp.Or(w.fault, err)
-		w.unanswered(it)
+		s.stop(err)
+		s.unanswered(it)
 	case upstream.Broken(err) || upstream.Unready(err):
-		w.fault = cmp.Or(w.fault, err)
-		w.requeue(it)
-	case code == "CROSSSLOT" && sharing > 1:
-		// Some managed endpoints are clusters without saying so.
-		w.oneSlot.Store(true)
-		it.crowd = 1
-		w.requeue(it)
+		s.stop(err)
+		s.move(it, keyEvent{kind: putOff})
 	case code == "BUSYKEY":
-		w.skip(it, rules.Rewritten)
+		s.skip(it, rules.Rewritten)
 	case code == "WRONGTYPE":
-		w.finish(it, false)
+		s.finish(it, false)
 	case upstream.Absent(err) || upstream.Redirected(err) || code == "OOM" || code == "MISCONF" || code == "NOAUTH" || code == "WRONGPASS":
-		w.fail(it, writing)
-		w.fault = w.fatal(fmt.Errorf("%s refused: %w", w.node.Addr, err))
+		s.fail(it, writing)
+		s.stop(upstream.Finalf("%s refused: %w", addr, err))
 	case sharing > 1:
-		it.crowd = max(1, sharing/4)
-		w.requeue(it)
+		if code == "CROSSSLOT" {
+			s.hints.OneSlot.Store(true) // some managed endpoints are clusters without saying so
+		}
+		s.move(it, keyEvent{crowded, sharing})
 	default:
-		w.ledger.remark("the server refused", rules.Brief(err.Error()), it.Name, namesInWarning)
-		w.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", w.node.Addr, rules.Brief(it.Name), err))
-		w.fail(it, writing)
+		s.ledger.remark("the server refused", rules.Brief(err.Error()), it.Name, namesInWarning)
+		s.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", addr, rules.Brief(it.Name), err))
+		s.fail(it, writing)
 	}
 }
 
 // unanswered handles a write that may or may not have been made.
-func (w *worker) unanswered(it *item) {
-	if !w.rule(it).Idempotent() {
-		w.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
-		w.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
-		it.own.reserved, it.job.reserved = false, false // they stay taken
-		w.fail(it, true)
+func (s *settler) unanswered(it *item) {
+	if !it.rule.Idempotent() {
+		s.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
+		s.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
+		it.forRule.claim, it.forJob.claim = spent, spent
+		s.fail(it, true)
 		return
 	}
-	if !it.lost {
-		w.ledger.remark("lost the reply for", "they may have been changed already, and are checked again", it.Name, namesInWarning)
-		it.lost, it.lostMissing, it.lostClamped = true, it.MissingTTL, it.ClampedTTL
+	if it.state.doubt == noDoubt {
+		s.ledger.remark("lost the reply for", "they may have been changed already, and are checked again", it.Name, namesInWarning)
+		it.owed = changed | ttlCounters(it)
 	}
 	if it.Saved != nil {
 		it.Saved.MayStand = true
 	}
-	it.ReadFirst, it.lostStep = true, it.lostStep || it.More
-	w.requeue(it)
+	it.ReadFirst = true
+	if it.More {
+		s.move(it, keyEvent{kind: stepReplyLost})
+	} else {
+		s.move(it, keyEvent{kind: replyLost})
+	}
 }
 
 // fail counts an error, and spares the key the later rules.
-func (w *worker) fail(it *item, writing bool) {
-	effect := Counts{Errors: 1, Matched: 1}
-	if !writing {
-		effect = Counts{Errors: 1, ReadErrors: 1}
+func (s *settler) fail(it *item, writing bool) {
+	if writing {
+		s.tally.count(it, matched)
+		s.tally.add(it, Counts{Errors: 1})
+	} else {
+		s.tally.add(it, Counts{Errors: 1, ReadErrors: 1})
 	}
-	w.tally.rules[it.at].Add(&effect)
-	if it.counted.matched {
-		effect.Matched = 0
-	}
-	w.tally.total.Add(&effect)
-	w.nextRule(it, true)
+	s.route.advance(it, true)
 }

@@ -4,308 +4,278 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
 const (
-	longestBackoff = 400 * time.Millisecond
 	// A server that answers and then fails this often in a row is not about to recover.
 	maxRefusals = 5
-	maxRestarts = 10
+	maxStarts   = 11
 )
 
 // shard is a sweep's work on one primary. It outlives connections: after a fault
 // it goes on where it was if the server is the same process, and starts over if not.
 type shard struct {
-	*Sweep
-	node     *upstream.Node
-	topology *upstream.Topology
-	pacer    *pacer
-	clock    *clock // for an explicit LOAD
+	job      *job
+	lane     *pace.Lane
+	witness  witness
+	topology *upstream.Topology // of this round
+	progress progress
 
-	conn     *upstream.Conn
-	info     upstream.Info
-	features upstream.Feature
-	can      rules.Abilities
-	// refusesGuards means, in a dry run, that the server is too full for MULTI.
-	refusesGuards bool
-	mark          upstream.Mark
-	share         uint64 // of the slots, by the topology that it started with
-	startedAfter  int64  // that many of the sweep's changes
+	state   shardState
+	failure error
+	starts  int
 
-	looked   bool // in this round, on this connection
-	started  bool
-	dbs      []int // still to be finished
-	firstDB  bool  // dbs[0] is the first that was asked for
-	pass     *pass // over dbs[0]
-	restarts int
+	// Since it last started.
+	server     *server
+	checkpoint checkpoint
+	dbs        []int // still to be finished
+	pass       *pass // over dbs[0]
+}
 
-	worked, retired bool
-	failure         error
-
-	rtt            atomic.Int64 // the quickest round trip so far
+// progress is an estimate, in keys.
+type progress struct {
+	visited, total atomic.Int64
 	steps          atomic.Int64 // that succeeded
-	visited, total atomic.Int64 // keys, estimated
-	restorable     atomic.Int64 // the largest DUMP that the server is known to take
-	pretended      atomic.Int64 // bytes that a dry undo would have added
-	oneSlot        atomic.Bool  // a command may name keys of one slot only
-	redirected     atomic.Bool
-	waiting        atomic.Pointer[string]
 }
 
-func newShard(s *Sweep, node *upstream.Node) *shard {
-	return &shard{Sweep: s, node: node, pacer: s.target.pacer(node), clock: newClock()}
-}
+func (p *progress) percent() int { return int(min(100, 100*p.visited.Load()/max(1, p.total.Load()))) }
 
-func (sh *shard) progress() int { return int(min(100, 100*sh.visited.Load()/max(1, sh.total.Load()))) }
-
-// run makes attempts until the shard is finished, is no longer a primary, or has failed.
+// run makes attempts until the shard is finished, is no longer a primary, or has failed. Each step that succeeds renews its patience.
 func (sh *shard) run(ctx context.Context) {
-	sh.worked = false
-	var since time.Time
-	var steps int64
-	var tries, refusals int
-	for {
-		err := sh.attempt(ctx)
-		sh.looked = false
-		if err == nil || ctx.Err() != nil || sh.trial && sh.enough.Load() {
-			return
-		}
-		answered := sh.conn != nil
-		sh.disconnect()
-		sh.worked = true   // time passes, so the round's topology is no longer proof of anything
-		sh.node.DropIdle() // the address may lead to a new primary by now, but no old connection does
-		if now := sh.steps.Load(); tries == 0 || now != steps {
-			since, steps, tries, refusals = time.Now(), now, 0, 0
-		}
-		tries++
-		if code := upstream.Code(err); answered && !sh.topology.Managed && code != "LOADING" && code != "BUSY" {
-			refusals++
-		}
-		why := fmt.Sprintf("waiting for %s to recover: %v", sh.node.Addr, err)
-		sh.waiting.Store(&why)
-		spent := func() bool { return time.Since(since) > sh.target.Patience }
-		if refusals == maxRefusals || sh.restarts > maxRestarts || spent() {
-			sh.failure = err
-			return
-		}
-		if sh.gate.wait(ctx, WaitFault, min(longestBackoff, 10*time.Millisecond<<min(tries, 10))) != nil || sh.replaced(ctx) {
-			return
-		}
-		if spent() {
-			sh.failure = err
-			return
-		}
+	err := sh.attempt(ctx)
+	for steps := int64(-1); sh.mayRecover(ctx, err) && steps != sh.progress.steps.Load(); {
+		steps = sh.progress.steps.Load()
+		refusals := 0
+		err = sh.job.retry(ctx, func() (again bool, err error) {
+			if sh.isReplaced(ctx) {
+				sh.state = sh.state.after(replaced)
+				return false, nil
+			}
+			err = sh.attempt(ctx)
+			if _, refused := errors.AsType[answeredError](err); refused {
+				refusals++
+			}
+			return sh.mayRecover(ctx, err) && refusals < maxRefusals && steps == sh.progress.steps.Load(), err
+		})
+	}
+	if upstream.Final(err) {
+		sh.job.abort(err)
+	} else if err != nil {
+		sh.state, sh.failure = sh.state.after(gaveUp), err
 	}
 }
 
-// replaced retires the shard if its node is no longer a primary. The next round sweeps the new one.
-func (sh *shard) replaced(ctx context.Context) bool {
+func (sh *shard) mayRecover(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !upstream.Final(err) && sh.starts <= maxStarts && !sh.job.trial.isOver()
+}
+
+func (sh *shard) isReplaced(ctx context.Context) bool {
 	if !sh.topology.Managed {
 		return false
 	}
-	topology, err := sh.target.up.Refresh(ctx)
-	if err != nil || slices.Contains(topology.Primaries, sh.node) {
-		return false
-	}
-	sh.retired = true
-	return true
+	topology, err := sh.job.upstream.Refresh(ctx)
+	return err == nil && !slices.Contains(topology.Primaries, sh.lane.Node)
 }
 
-// retire ends the shard of a node that is no longer a primary.
-func (sh *shard) retire() {
-	sh.disconnect()
-	sh.abandonPass()
-	if sh.started {
-		_ = sh.serverChanged(sh.node.Addr + " stopped being a primary") // an error has aborted the sweep
-	}
-}
+// answeredError is a failure on a server that was there, was not starting or busy, and that nothing will replace.
+type answeredError struct{ error }
 
-func (sh *shard) attempt(ctx context.Context) error {
-	if !sh.looked {
-		if err := sh.connect(ctx); err != nil {
-			sh.disconnect()
-			return err
-		}
-	}
-	sh.waiting.Store(nil)
-	for len(sh.dbs) > 0 && (sh.pass != nil || !sh.enough.Load()) {
-		sh.worked = true
-		if sh.pass == nil {
-			sh.pass = newPass(sh, sh.dbs[0])
-		}
-		if err := sh.pass.run(ctx); err != nil {
-			return err
-		}
-		if sh.pass.missing {
-			break // and so are all higher ones
-		}
-		sh.pass, sh.dbs, sh.firstDB = nil, sh.dbs[1:], false
-	}
-	sh.pass, sh.dbs = nil, nil
-	sh.total.Store(1)
-	sh.visited.Store(1)
-	return sh.keepWitness(ctx)
-}
+func (e answeredError) Unwrap() error { return e.error }
 
-// keepWitness keeps a connection until the next round. Where the server has no run id, only that it
-// still stands then shows the process to be the same. The old one may have been closed as idle.
-func (sh *shard) keepWitness(ctx context.Context) (err error) {
-	if sh.info.RunID == "" && sh.conn.HungUp() {
-		sh.disconnect()
-		sh.conn, err = sh.node.Lease(ctx, 0)
+func (sh *shard) attempt(ctx context.Context) (err error) {
+	if sh.state != sweeping || sh.witness.conn == nil {
+		err = sh.connect(ctx)
+	}
+	if err == nil && sh.state == sweeping {
+		err = sh.sweep(ctx)
+		if code := upstream.Code(err); err != nil && !sh.topology.Managed && code != "LOADING" && code != "BUSY" {
+			err = answeredError{err}
+		}
+	}
+	if err != nil {
+		sh.state = sh.state.after(faulted)
+		sh.witness.close()
+		sh.lane.Node.DropIdle() // the address may lead to a new primary by now, but no old connection does
+		sh.lane.Say(fmt.Sprintf("waiting for %s to recover: %v", sh.lane.Node.Addr, err))
 	}
 	return err
 }
 
-// look reads INFO, and says how the server has changed since the shard started, if it has.
-func (sh *shard) look(ctx context.Context) (info upstream.Info, change string, err error) {
-	witnessed := sh.conn != nil && !sh.conn.HungUp()
-	if !witnessed {
-		sh.disconnect()
-		if sh.conn, err = sh.node.Lease(ctx, 0); err != nil {
-			return info, "", err
+// sweep makes the passes that are left.
+func (sh *shard) sweep(ctx context.Context) (err error) {
+	for ; len(sh.dbs) > 0 && (sh.pass != nil || !sh.job.limits.enough.Load()); sh.dbs, sh.pass = sh.dbs[1:], nil {
+		if sh.pass == nil {
+			again := sh.starts > 1 || sh.job.memory.changes.Load() > 0
+			sh.pass, err = newPass(sh.job, sh.server, sh.lane, &sh.progress, sh.dbs[0], again)
+		}
+		if err == nil {
+			err = sh.pass.run(ctx)
+		}
+		if errors.Is(err, source.ErrNoDatabase) {
+			err = sh.noDatabase(err)
+			break // and there are no higher ones
+		}
+		if err != nil {
+			return err
 		}
 	}
-	switch info, err = upstream.ReadInfo(sh.conn); {
-	case err != nil:
-	case info.Loading:
-		err = errors.New("it is loading its data")
-	case info.Replica && (sh.topology.Managed || sh.started && !sh.plan.Dry):
-		err = errors.New("it is a replica now")
-	case !sh.started:
-	case !info.Continues(sh.info):
-		change = sh.node.Addr + " was restarted or replaced"
-	case info.RunID == "" && !witnessed:
-		change = sh.node.Addr + " lost our connection, and with no run id from INFO it may have been restarted"
+	if err != nil {
+		return err
 	}
-	return info, change, err
+	sh.state, sh.dbs, sh.pass = sh.state.after(finishedPasses), nil, nil
+	sh.progress.total.Store(1)
+	sh.progress.visited.Store(1)
+	return sh.witness.renew(ctx, sh.server.info)
 }
 
-func (sh *shard) stillStands(ctx context.Context) bool {
-	defer sh.disconnect()
-	_, change, err := sh.look(ctx)
-	return err == nil && change == ""
+// noDatabase is an error for the first database that was named, so that a mistyped number is no empty result.
+func (sh *shard) noDatabase(err error) error {
+	db := sh.dbs[0]
+	if db == sh.databases()[0] {
+		return upstream.Finalf("%w", err)
+	}
+	if !sh.job.plan.Databases().All && !sh.topology.Cluster {
+		sh.job.ledger.explain(fmt.Sprintf("%s has no database %d or higher", sh.lane.Node.Addr, db))
+	}
+	return nil
 }
 
 // connect looks at the server, and decides where to go on from.
 func (sh *shard) connect(ctx context.Context) error {
-	info, change, err := sh.look(ctx)
+	info, change, err := sh.witness.look(ctx, sh.server)
+	switch {
+	case err != nil:
+		return err
+	case info.Replica && (sh.topology.Managed || sh.server != nil && !sh.job.plan.Dry):
+		return errors.New("it is a replica now")
+	case change != "":
+		if err := sh.job.serverChanged(change); err != nil {
+			return err
+		}
+		sh.checkpoint.void = true
+	}
+	now, err := sh.takeCheckpoint(ctx)
 	if err != nil {
 		return err
 	}
-	if change != "" {
-		if err := sh.serverChanged(change); err != nil {
-			return err
-		}
+	sh.lane.Say("")
+	finished := sh.state != sweeping
+	if sh.server != nil && sh.checkpoint == now && !(finished && sh.server.redirected.Load()) {
+		sh.state = sh.state.after(foundUnchanged)
+		return nil
 	}
-	finished := sh.started && len(sh.dbs) == 0
-	// An undo's marks are the whole sweep's, and a change of any server takes them all back.
-	fresh := !sh.started || change != "" || sh.undo != nil && sh.startedAfter != sh.changes.Load()
-	mark := sh.mark
-	if sh.topology.Cluster && (fresh || finished && !sh.enough.Load()) {
-		if mark, err = sh.node.Mark(ctx); upstream.Absent(err) {
-			return sh.fatal(err)
-		} else if err != nil {
-			return err
-		}
-		if finished && mark.Moving != "" {
-			return fmt.Errorf("slot %s is being moved, and keys that move may be missed", mark.Moving)
-		}
-		fresh = fresh || mark != sh.mark || sh.share != sh.topology.Share(sh.node) || sh.redirected.Load()
+	if err := sh.examine(info); err != nil {
+		return err
 	}
-	if fresh {
-		if err := sh.examine(info); err != nil {
-			return err
-		}
-		sh.info, sh.mark = info, mark
-		sh.startOver()
-	}
-	sh.looked = true
+	sh.checkpoint = now
+	sh.startOver()
 	return nil
 }
 
-func (sh *shard) disconnect() {
-	if sh.conn != nil {
-		sh.conn.Release()
-		sh.conn = nil
+// checkpoint is what must stay the same for a shard's work to count.
+type checkpoint struct {
+	void    bool // its server has changed
+	mark    upstream.Mark
+	share   uint64 // of a cluster's slots
+	changes int64  // in an undo, whose marks a change of any server takes back
+}
+
+func (sh *shard) takeCheckpoint(ctx context.Context) (checkpoint, error) {
+	now := sh.checkpoint
+	now.void = false
+	if sh.job.undo != nil {
+		now.changes = sh.job.memory.changes.Load()
 	}
+	// Slots are compared once the passes are finished. Those that moved do not matter once LIMIT is reached.
+	goesOn := sh.server != nil && now == sh.checkpoint
+	if !sh.topology.Cluster || goesOn && (sh.state == sweeping || sh.job.limits.enough.Load()) {
+		return now, nil
+	}
+	mark, err := sh.lane.Node.Mark(ctx)
+	switch {
+	case upstream.Absent(err):
+		return now, upstream.Finalf("%w", err)
+	case err == nil && goesOn && mark.Moving != "":
+		return now, fmt.Errorf("slot %s is being moved, and keys that move may be missed", mark.Moving)
+	}
+	now.mark, now.share = mark, sh.topology.Share(sh.lane.Node)
+	return now, err
+}
+
+// examine finds what the server can do, and refuses a plan that it cannot serve safely.
+func (sh *shard) examine(info upstream.Info) error {
+	job, conn := sh.job, sh.witness.conn
+	s := &server{node: sh.lane.Node, topology: sh.topology, info: info}
+	start := time.Now()
+	if err := s.probe(conn, job.plan); err != nil {
+		return err
+	}
+	sh.lane.Resume(info, time.Since(start), conn.NoTouch)
+	if err := s.refusal(conn, job.plan, job.trial != nil); err != nil {
+		return upstream.Finalf("refused for %s: %w", s.node.Addr, err)
+	}
+	if job.trial != nil && s.spoilsIdle {
+		job.limits.enough.Store(true) // looking would unselect those keys; each is still checked before its trim
+	}
+	if job.plan.Form == rules.Report && !s.can.Memory {
+		job.ledger.explain("sizes are unknown, because the server lacks MEMORY USAGE or denies it to our user")
+	}
+	sh.server = s
+	return nil
 }
 
 func (sh *shard) startOver() {
-	if sh.started {
-		sh.restarts++
-		sh.ledger.explain(sh.node.Addr + " changed during the sweep and was scanned again, so some keys may be counted twice")
+	sh.starts++
+	if sh.starts > 1 {
+		sh.job.ledger.explain(sh.lane.Node.Addr + " changed during the sweep and was scanned again, so some keys may be counted twice")
 	}
-	sh.abandonPass()
-	sh.started, sh.firstDB = true, true
-	sh.share, sh.startedAfter = sh.topology.Share(sh.node), sh.changes.Load()
-	sh.redirected.Store(false)
-	sh.oneSlot.Store(sh.topology.Cluster)
-	sh.dbs = sh.databases()
+	sh.pass.abandon()
+	sh.state, sh.dbs, sh.pass = sh.state.after(startedOver), sh.databases(), nil
 	var total int64
 	for _, db := range sh.dbs {
-		total += sh.info.Keyspace[db].Keys
+		if sh.job.undo != nil {
+			total += sh.job.undo.Pending
+		} else {
+			total += sh.server.info.Keyspace[db].Keys
+		}
 	}
-	if sh.undo != nil {
-		total = sh.undo.Pending * int64(len(sh.dbs))
-	}
-	sh.total.Store(total)
-	sh.visited.Store(0)
+	sh.progress.total.Store(total)
+	sh.progress.visited.Store(0)
 }
 
-func (sh *shard) abandonPass() {
-	if sh.pass != nil {
-		sh.pass.abandon()
-		sh.pass = nil
+// retire ends the shard of a node that is no longer a primary.
+func (sh *shard) retire() error {
+	sh.witness.close()
+	sh.pass.abandon()
+	if sh.server == nil {
+		return nil
 	}
+	return sh.job.serverChanged(sh.lane.Node.Addr + " stopped being a primary")
 }
 
-// databases lists those that may have work. The first that was named is always
-// among them, so that a mistyped number is an error and not an empty result.
+// databases lists those that may have work. The first that was named is always among them.
 func (sh *shard) databases() []int {
-	if sh.undo != nil {
-		return sh.undo.DBs
+	if sh.job.undo != nil {
+		return sh.job.undo.DBs
 	}
 	const most = 1 << 16
-	var dbs []int
-	chosen, known := sh.plan.Databases(), sh.info.Keyspace
+	chosen, known := sh.job.plan.Databases(), sh.server.info.Keyspace
 	if chosen.All {
-		chosen.List = []int{0}
-		for db := range known {
-			chosen.List = append(chosen.List, db)
-		}
+		chosen.List = slices.AppendSeq([]int{0}, maps.Keys(known))
 		for db := 1; known == nil && db < most; db++ {
 			chosen.List = append(chosen.List, db) // the first that the server refuses ends the list
 		}
 		slices.Sort(chosen.List)
 	}
-	for i, db := range slices.Compact(chosen.List) {
-		if i == 0 || known == nil || known[db].Keys > 0 {
-			dbs = append(dbs, db)
-		}
-	}
-	return dbs
-}
-
-func (sh *shard) nearby() bool { return time.Duration(sh.rtt.Load()) < 200*time.Microsecond }
-
-// observe takes in the time of a round trip, and returns the part of it that our commands took.
-func (sh *shard) observe(elapsed time.Duration) time.Duration {
-	rtt := time.Duration(sh.rtt.Load())
-	if rtt == 0 || elapsed < rtt {
-		rtt = elapsed
-		sh.rtt.Store(int64(rtt))
-	}
-	const leastCost = 20 * time.Microsecond // reading and answering
-	return max(0, elapsed-sh.delay()) + leastCost
-}
-
-func (sh *shard) delay() time.Duration {
-	return time.Duration(max(sh.rtt.Load(), sh.pacer.delay.Load()))
+	first := chosen.List[0]
+	return slices.DeleteFunc(slices.Compact(chosen.List), func(db int) bool { return db != first && known != nil && known[db].Keys == 0 })
 }

@@ -11,6 +11,7 @@ type Counts struct {
 	MissingTTL, ClampedTTL    int64
 	Unknown, Protected        int64
 	Skipped, Errors           int64
+	Absent                    int64 // names that were given, and do not exist
 	// Scans is the number of SCAN commands. ReadErrors is the part of Errors that came before any write.
 	Scans, ReadErrors int64
 }
@@ -28,6 +29,7 @@ func (c *Counts) Add(o *Counts) {
 	c.Protected += o.Protected
 	c.Skipped += o.Skipped
 	c.Errors += o.Errors
+	c.Absent += o.Absent
 	c.Scans += o.Scans
 	c.ReadErrors += o.ReadErrors
 }
@@ -46,6 +48,7 @@ type Status struct {
 	// Counts count each key once. In a job that writes, they leave out rules with dry_run.
 	Counts
 	Rules    []RuleCounts // in the plan's order
+	Source   string       // of its names: scan, keys or backup
 	Progress int          // 0 to 100, estimated
 	// Limited means that LIMIT left some key unchanged.
 	Limited  bool

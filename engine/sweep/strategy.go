@@ -1,44 +1,80 @@
 package sweep
 
 import (
-	"slices"
-
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 )
 
 // strategy picks the order of reads and writes from what recent keys needed.
 // Either order is safe; the right one halves the commands.
 type strategy struct {
+	// writeFirst sets a TTL without reading it. watchFirst reads every key under
+	// WATCH, where otherwise only those that need an edit are read again so.
+	writeFirst, watchFirst bool
+
+	// blindShare is the share of keys that must have changed for writeFirst. Above 1, it is never.
+	blindShare float64
+	spoilsIdle bool
+	limits     *limits
+	hints      *source.Hints
+	recent     recentKeys
+}
+
+type recentKeys struct {
 	keys, changed, guarded int
 	conflict               bool
-	// watchFirst reads every key under WATCH, where otherwise only those that need an edit are read again so.
-	watchFirst bool
+	// kind is the type that most keys had, if most had one and it was read, and lead is by how many.
+	kind string
+	lead int
+}
+
+func newStrategy(plan *rules.Plan, server *server, l *limits, hints *source.Hints) *strategy {
+	s := &strategy{spoilsIdle: server.spoilsIdle, limits: l, hints: hints}
+	switch {
+	case plan.Dry || uses(plan, rules.FactIdle):
+		s.blindShare = 2
+	case server.can.NoTouch:
+		s.blindShare = 0.4
+	default:
+		s.blindShare = 0.97 // a write that does nothing still resets the key's idle time
+	}
+	return s
 }
 
 func (s *strategy) note(it *item) {
-	s.keys++
-	if it.own.changed {
-		s.changed++
+	r := &s.recent
+	r.keys++
+	if it.forRule.counted&changed != 0 {
+		r.changed++
 	}
-	if it.guarded {
-		s.guarded++
+	if it.state.phase != unwatched {
+		r.guarded++
+	}
+	switch {
+	case r.lead == 0:
+		r.kind, r.lead = it.Type, 1
+	case r.kind == it.Type:
+		r.lead++
+	default:
+		r.lead--
 	}
 }
 
-func (s *strategy) revise(w *worker) {
-	if s.keys < 40 || w.plan.Dry {
+func (s *strategy) noteConflict() { s.recent.conflict, s.watchFirst = true, false }
+
+func (s *strategy) revise() {
+	r := s.recent
+	if r.keys < 40 {
 		return
 	}
-	// A write that does nothing still resets the key's idle time, unless NO-TOUCH is on.
-	worthwhile := 0.97
-	if w.can.NoTouch {
-		worthwhile = 0.4
-	}
+	s.recent = recentKeys{}
 	// A quota is for keys that do change, which a blind write does not know.
-	bounded := w.quota.bounded() || slices.ContainsFunc(w.quotas, (*quota).bounded)
-	w.judge.WriteFirst = float64(s.changed) >= worthwhile*float64(s.keys) && !bounded && !w.uses(rules.FactIdle)
-	if 20*s.guarded > s.keys {
-		w.guarding.Store(true)
+	s.writeFirst = float64(r.changed) >= s.blindShare*float64(r.keys) && !s.limits.bounded()
+	s.watchFirst = 3*r.guarded > r.keys && !r.conflict && !s.spoilsIdle
+	if 20*r.guarded > r.keys {
+		s.hints.Watched.Store(true)
 	}
-	*s = strategy{watchFirst: 3*s.guarded > s.keys && !s.conflict && !w.solo}
+	if r.kind != "" && 3*r.lead > r.keys {
+		s.hints.Type.Store(&r.kind)
+	}
 }

@@ -2,400 +2,157 @@ package sweep
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
-	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 )
 
-// stepWeight is about how many elements one round trip may have the server handle, over all its keys.
-const stepWeight = 2 * rules.Step
+const (
+	// A step sends or reads about stepBytes, and one round trip has the server handle about stepWeight elements, over all its keys.
+	stepBytes, stepWeight = 1 << 20, 2 * rules.Step
+	// chain is the most guarded steps in one turn.
+	chain = 8
+)
 
-// typeLife is how long after SCAN has given a key its type need not be read again.
-const typeLife = 5 * time.Millisecond
-
-// chain is the most guarded steps in one turn.
-const chain = 8
-
-// worker takes keys through the pipeline, a batch in each step, on its own connection.
+// worker takes turns on its own connection, and in each takes a batch of keys through a step.
 type worker struct {
-	*pass
-	wire     wire
-	judge    rules.Judge
-	strategy strategy
-	tally    tally
+	wire     *pace.Wire
+	gate     *pace.Gate
+	queues   *queues
+	stepper  *stepper
+	settler  *settler
+	strategy *strategy
+	claimant *claimant
+	hints    *source.Hints
+	progress *progress
 
-	mixed bool // some rules are dry_run and some are not
-	// solo means that reading a key spoils its idle time, so it gets one try, alone under WATCH.
-	solo bool
-
-	page             page
-	open, watched    []*item // queues: to be judged freely, and under WATCH
-	free             []*item
-	size, guarded    sizer
-	rest             time.Duration // that RATE asks for before the next step
-	budget           byteBudget
-	heavy            bool // the last step was
-	rounds           int  // of reads, in the last guarded step that wrote
-	room             room
-	neighboursRead   time.Time
-	warnedOfEviction bool
-
-	// Of the current step.
-	batch, writes     []*item
-	watching, inMulti bool
-	deferred          int
-	fault             error
-	fetches, remote   []fetch
-	pending           pending
+	unwatchedSize, watchedSize pace.Sizer
+	pageMax                    int
+	batch                      []*item
 }
 
+// newWorker joins the parts of the pipeline.
 func newWorker(p *pass) *worker {
-	w := &worker{pass: p, wire: wire{pass: p}, solo: p.spoilsIdle()}
-	w.size = sizer{now: 50, least: 1, most: 1000}
-	// WATCH takes time by the square of the number of keys, which only a long round trip or a disk sync repays.
-	if w.guarded = (sizer{now: 25, least: 1, most: 128}); p.nearby() && p.backup != nil {
-		w.guarded.most = 80
-	} else if p.nearby() {
-		w.guarded.most = 48
+	job, plan := p.job, p.job.plan
+	wire := p.lane.Wire(p.db)
+	session := &session{wire: wire}
+	route := &route{db: p.db, pass: &p.rules, stops: p.stops, memory: job.memory, limits: job.limits}
+	w := &worker{
+		wire: wire, gate: job.gate, hints: &p.hints, progress: p.progress, pageMax: p.rules.PageMax,
+		queues:        &queues{pages: p.pages, route: route, progress: p.progress},
+		strategy:      newStrategy(plan, p.server, job.limits, &p.hints),
+		claimant:      &claimant{limits: job.limits},
+		unwatchedSize: newSizer(plan, 50, 1000),
+		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
-	w.judge = rules.Judge{Can: p.can, Dry: p.plan.Dry, Trial: p.trial, MayTouch: !p.plan.Dry && !p.uses(rules.FactIdle), BackupKeep: p.config.BackupKeep}
-	w.budget = byteBudget{keys: int(w.size.now), growth: 4}
-	if p.anyRule((*rules.Rule).ReadsContent) {
-		w.budget.keys = 1
+	w.settler = &settler{
+		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
+		tally: newTally(job, p.db, &p.rules),
 	}
-	w.rounds = 1
-	w.mixed = p.anyRule(func(r *rules.Rule) bool { return !r.DryRun })
-	w.tally.rules = make([]Counts, len(p.Rules))
+	w.stepper = &stepper{
+		session: session, settler: w.settler, claimant: w.claimant, trial: job.trial,
+		judge:     newJudge(job, p.server, p.db),
+		fetcher:   &fetcher{wire: wire, server: p.server},
+		committer: newCommitter(job, p.server, session, &p.hints),
+		room:      newRoom(job, p.server, p.db),
+		rounds:    1,
+	}
 	return w
 }
 
+func newSizer(plan *rules.Plan, first, most int) pace.Sizer {
+	z := pace.Sizer{Keys: float64(first), Least: 1, Most: float64(most), Bytes: stepBytes, Proven: first}
+	if anyRule(plan, (*rules.Rule).ReadsContent) {
+		z.Proven = 1
+	}
+	return z
+}
+
+// watchLimit is the most keys under one WATCH. That takes time by the square of their number, which only a long round trip or a disk sync repays.
+func watchLimit(nearby, backup bool) int {
+	switch {
+	case !nearby:
+		return 128
+	case backup:
+		return 80
+	}
+	return 48
+}
+
+// run returns nil when the pages have ended and every key is done.
 func (w *worker) run(ctx context.Context) error {
-	defer w.wire.close()
-	defer w.ledger.take(w.pass, &w.tally)
+	defer w.wire.Disconnect()
+	defer w.settler.tally.flush()
 	for {
-		if err := w.fill(ctx); err != nil || len(w.open)+len(w.watched) == 0 {
+		keys := w.unwatchedSize.Size(w.pageMax)
+		if w.strategy.watchFirst {
+			keys = chain * w.watchedSize.Size(w.pageMax)
+		}
+		if err := w.queues.fill(ctx, w.strategy.watchFirst, keys); err != nil || w.queues.len() == 0 {
 			return err
 		}
-		if w.rest > 0 {
-			if err := w.gate.wait(ctx, WaitRate, w.rest); err != nil {
-				return err
-			}
-			w.rest = 0
+		if err := w.rest(ctx); err != nil {
+			return err
 		}
 		if err := w.turn(ctx); err != nil {
 			return err
 		}
-		w.steps.Add(1)
-		if w.trial {
-			w.noteSampled()
-		}
-		w.ledger.take(w.pass, &w.tally)
-		w.strategy.revise(w)
+		w.progress.steps.Add(1)
+		w.stepper.trial.note(w.settler.tally)
+		w.settler.tally.flush()
+		w.strategy.revise()
 	}
 }
 
-// noteSampled ends a trial once it has seen some keys of every rule.
-func (w *worker) noteSampled() {
-	for at, counts := range w.tally.rules {
-		if counts.Matched > 0 {
-			w.sampled[w.Rules[at]].Store(true)
-		}
+func (w *worker) rest(ctx context.Context) error {
+	var rest time.Duration
+	rest, w.claimant.rest = w.claimant.rest, 0
+	if rest == 0 {
+		return nil
 	}
-	for i := range w.sampled {
-		if !w.sampled[i].Load() {
-			return
-		}
-	}
-	w.enough.Store(true)
-}
-
-// fill tops up a queue from the pages. It waits for a page only if there is nothing else to do.
-func (w *worker) fill(ctx context.Context) error {
-	queue, size := &w.open, w.size.get(w.PageMax)
-	if w.strategy.watchFirst {
-		// Keys left in the other queue would wait, and pile up, for as long as there are new ones.
-		w.watched, w.open = append(w.watched, w.open...), w.open[:0]
-		queue, size = &w.watched, chain*w.guarded.get(w.PageMax)
-	}
-	if w.enough.Load() {
-		unbegun := func(it *item) bool { return !it.job.reserved }
-		w.open, w.watched = slices.DeleteFunc(w.open, unbegun), slices.DeleteFunc(w.watched, unbegun)
-	}
-	visited, held := 0, 0
-	for _, it := range *queue {
-		held += it.bytes()
-	}
-	defer func() { w.visited.Add(int64(visited)) }()
-	for len(*queue) < size && held < stepBytes {
-		if len(w.page.names) == 0 || w.enough.Load() {
-			w.visited.Add(int64(visited))
-			visited = 0
-			if more, err := w.nextPage(ctx); !more {
-				return err
-			}
-			continue
-		}
-		var record *record
-		if w.page.records != nil {
-			record, w.page.records = w.page.records[0], w.page.records[1:]
-		}
-		if it := w.admit(w.page.names[0], record); it != nil {
-			*queue, held = append(*queue, it), held+it.bytes()
-		}
-		w.page.names[0] = ""
-		share := w.page.visited / len(w.page.names)
-		visited, w.page.visited, w.page.names = visited+share, w.page.visited-share, w.page.names[1:]
-	}
-	return nil
-}
-
-func (w *worker) nextPage(ctx context.Context) (more bool, err error) {
-	if len(w.open)+len(w.watched) > 0 {
-		select {
-		case w.page, more = <-w.pages:
-		default:
-		}
-		return more, nil
-	}
-	select {
-	case w.page, more = <-w.pages:
-		return more, nil
-	case <-ctx.Done():
-		return false, context.Cause(ctx)
-	}
+	return w.gate.Wait(ctx, pace.Rate, rest)
 }
 
 // turn takes one batch through the gate and one step. Guarded batches are small, so several
 // go in one turn, and the writes of each share a round trip with the reads of the next.
 func (w *worker) turn(ctx context.Context) error {
-	turn, err := w.enter(ctx, &w.wire)
+	info, err := w.wire.Enter(ctx)
 	if err != nil {
 		return err
 	}
-	defer turn.leave()
-	if w.heavy {
-		w.target.heavy <- struct{}{}
-		defer func() { <-w.target.heavy }()
+	defer w.wire.Leave()
+	guarded := len(w.queues.watched) > 0
+	queue, size := &w.queues.unwatched, &w.unwatchedSize
+	if guarded {
+		queue, size = &w.queues.watched, &w.watchedSize
 	}
-	release, err := w.lookForRoom(turn.info)
-	defer release()
-	if err != nil {
+	w.stepper.judge.prepare(info, guarded, w.strategy.writeFirst)
+	if err := w.stepper.room.measure(w.wire, info, min(len(*queue), chain*size.Size(0))); err != nil {
 		return err
 	}
-	w.refreshJudge(turn.info)
-	queue, size := &w.open, &w.size
-	if w.judge.Guarded = len(w.watched) > 0; w.judge.Guarded {
-		queue, size = &w.watched, &w.guarded
-	}
-	w.fault = nil
 	for steps, more := 1, true; more; steps++ {
-		n := w.batchSize(*queue, min(size.get(w.PageMax), w.budget.keys))
-		w.batch = append(w.batch[:0], (*queue)[:n]...)
-		*queue = slices.Delete(*queue, 0, n)
-		w.writes, w.deferred = w.writes[:0], 0
-
-		w.step()
-
-		more = w.judge.Guarded && len(*queue) > 0 && steps < chain && w.fault == nil && w.rest == 0 &&
-			!w.enough.Load() && ctx.Err() == nil && w.gate.held() == nil
-		w.budget.learn(n, w.wire.moved, stepBytes)
-		w.heavy, w.wire.moved = w.wire.moved > heavyBytes, 0
-		more = more && !w.heavy
+		w.batch = takeBatch(w.batch, queue, size.Size(w.pageMax), guarded && w.hints.OneSlot.Load())
+		keys := len(w.batch)
+		deferred := w.stepper.step(w.batch)
+		more = guarded && len(*queue) > 0 && steps < chain && w.mayGoOn(ctx)
 		if !more {
-			w.send()
+			w.stepper.roundTrip()
 		}
-		if turn.teach(size, n); w.deferred > 0 {
-			size.now = max(1, float64(n-w.deferred))
+		w.wire.Resize(size, keys)
+		if deferred > 0 {
+			size.Keys = max(1, float64(keys-deferred))
 		}
 	}
-	if w.fault != nil {
+	err, w.settler.fault = w.settler.fault, nil
+	if err != nil {
 		w.wire.Close() // it may be left in MULTI, under WATCH, or out of step
 	}
-	return w.fault
+	return err
 }
 
-// refreshJudge keeps what the judge knows beyond one key from growing old.
-func (w *worker) refreshJudge(info upstream.Info) {
-	w.judge.Can.FieldTTLs = info.Keyspace[w.db].WithFieldTTLs > 0 || w.features.Has(upstream.FieldTTLs)
-	if time.Since(w.neighboursRead) > time.Second {
-		w.judge.ForgetNeighbours()
-		w.neighboursRead = time.Now()
-	}
-}
-
-// batchSize is how many keys from the front of the queue may go together.
-func (w *worker) batchSize(queue []*item, most int) int {
-	slot := -1
-	if w.judge.Guarded && w.oneSlot.Load() {
-		slot = upstream.Slot(queue[0].Name)
-	}
-	for n, it := range queue {
-		if it.crowd > 0 {
-			most = min(most, it.crowd)
-		}
-		if n >= most || slot >= 0 && upstream.Slot(it.Name) != slot {
-			return n
-		}
-	}
-	return len(queue)
-}
-
-// step judges and fetches in turn until every key of the batch is decided, then commits.
-// Each key leaves it finished, parked or back in a queue.
-func (w *worker) step() {
-	// SCAN's word on the type is good for no longer than a read of it would be, and never under WATCH. A trim fails by itself on another type.
-	oldest, expected := time.Now().Add(-typeLife), w.rounds
-	for _, it := range w.batch {
-		if w.Type != "" && (w.judge.Guarded || it.scanned.Before(oldest)) && !w.rule(it).Trims() {
-			it.Forget(false)
-		}
-		expected = max(expected, it.rounds)
-	}
-	var writeWeight, readBytes int64
-	first, round := w.batch[0], 0
-	for active := w.batch; len(active) > 0; {
-		var readWeight int64
-		waiting := active[:0]
-		for _, it := range active {
-			switch verdict := w.decide(it, &writeWeight); {
-			case verdict != rules.Waiting:
-			case w.inMulti:
-				it.rounds = round + 1
-				w.requeue(it)
-			case w.solo && !w.judge.Guarded && it.Want&rules.Touching != 0:
-				w.guard(it)
-			case it != first && readBytes+fetchBytes(it) > 2*stepBytes:
-				w.putOff(it)
-			case w.fits(it, &readWeight, fetchWeight(it)):
-				waiting, readBytes = append(waiting, it), readBytes+fetchBytes(it)
-			}
-		}
-		if len(waiting) > 0 {
-			round++
-		}
-		// A key that is alone for its idle time gets no second try, so its last round is not guessed.
-		active = w.fetch(waiting, w.judge.Guarded && round == expected && !w.solo)
-	}
-	if w.watching && len(w.writes) > 0 {
-		w.rounds = round
-	}
-	w.commit()
-}
-
-// decide takes the key through its rules until it needs a fact. Any other verdict means that it has been passed on.
-func (w *worker) decide(it *item, weight *int64) rules.Verdict {
-	for {
-		if w.protects(it.Name, it.Saved) {
-			w.spare(it)
-			return rules.Rejected
-		}
-		r := w.rule(it)
-		verdict := rules.Rejected
-		if !w.trial || !w.sampled[w.index(it)].Load() {
-			verdict = w.judge.Decide(r, &it.Key)
-		}
-		if verdict == rules.Selected && it.Dump != "" && it.Saved == nil {
-			w.checkRestorable(it)
-		}
-		writes := verdict == rules.Selected && it.Edit.Op != rules.OpNone
-		needsGuard := writes && !w.plan.Dry && !r.DryRun && it.Edit.NeedsGuard(w.can)
-		if writes && w.refusesGuards && !r.DryRun && it.Edit.NeedsGuard(w.can) {
-			w.ledger.lose(0, errors.New("the real run would fail: "+needsMulti))
-		}
-		it.guarded = it.guarded || needsGuard && w.watching
-		switch {
-		case verdict == rules.Waiting:
-			return verdict
-		case w.trial && it.Skip.Guard == rules.ForceUnits:
-			w.fault = w.fatal(errors.New("refused, for " + rules.Brief(it.Name) + ": " + it.Skip.Why))
-			return verdict
-		case needsGuard && !w.watching:
-			w.guard(it)
-			return verdict
-		case writes || verdict == rules.Selected && !r.Writes():
-			if writes && !(w.fits(it, weight, editWeight(it)) && w.hasRoom(it)) {
-				return verdict
-			}
-			if !w.reserve(it) {
-				if w.nextRule(it, false) {
-					continue
-				}
-				return verdict
-			}
-			if !w.pay(it) {
-				w.putOff(it)
-				return verdict
-			}
-			if writes {
-				w.writes = append(w.writes, it)
-				return verdict
-			}
-		case verdict == rules.Selected && it.More:
-			w.advance(it)
-			return verdict
-		}
-		w.count(it, verdict)
-		if !w.nextRule(it, false) {
-			return verdict
-		}
-	}
-}
-
-// checkRestorable keeps BACKUP from accepting a value that the server would not take back.
-func (w *worker) checkRestorable(it *item) {
-	const why = "the server would not take a RESTORE of its size; raise proto-max-bulk-len and client-query-buffer-limit"
-	switch op := it.Edit.Op; {
-	case op != rules.OpUnlink && op != rules.OpExpireAt || w.canRestore(it):
-	case op == rules.OpUnlink:
-		it.Edit, it.Skip = rules.Edit{}, rules.Skip{Why: "BACKUP could not be undone, because " + why}
-	default:
-		it.Dump, it.Note = "", rules.ValueNotKept(why)
-	}
-}
-
-// guard has the key read again under WATCH. RATE is paid first, so that it is not put off after that reading.
-func (w *worker) guard(it *item) {
-	if !w.pay(it) {
-		w.putOff(it)
-		return
-	}
-	if it.guarded = true; w.solo {
-		it.crowd = 1
-	}
-	w.requeue(it)
-}
-
-// fits adds weight to what a round trip has taken on, or puts the key off. The first key always fits.
-func (w *worker) fits(it *item, taken *int64, weight int64) bool {
-	if *taken > 0 && *taken+weight > stepWeight {
-		w.putOff(it)
-		return false
-	}
-	*taken += weight
-	return true
-}
-
-func (w *worker) putOff(it *item) {
-	w.deferred++
-	w.requeue(it)
-}
-
-// advance sends a big key round for its next step.
-func (w *worker) advance(it *item) {
-	it.Advance()
-	it.tries, it.guarded, it.crowd = 0, false, 0 // what the first step rested on does not bind the next
-	w.requeue(it)
-}
-
-// requeue forgets what was read, because it will be stale by the key's next step.
-func (w *worker) requeue(it *item) {
-	it.Forget(w.Type != "" && w.rule(it).Trims())
-	if it.guarded {
-		w.watched = append(w.watched, it)
-	} else {
-		w.open = append(w.open, it)
-	}
+func (w *worker) mayGoOn(ctx context.Context) bool {
+	return ctx.Err() == nil && w.settler.fault == nil && w.claimant.rest == 0 &&
+		!w.claimant.limits.enough.Load() && !w.wire.Held() && !w.wire.Heavy()
 }

@@ -34,6 +34,7 @@ func jobSummary(s *engine.Status) []Field {
 func jobStatus(s engine.Status) Reply {
 	fields := append(jobSummary(&s), Field{"sample", Strings(s.Sample)}, Field{"warnings", Strings(s.Warnings)})
 	fields = append(fields, Field{"resumed", Bool(s.Resumed)}, Field{"replayed", Bool(s.Replayed)})
+	fields = append(fields, Field{"source", textOrNull(s.Source)}, Field{"absent", Int(s.Absent)})
 	if s.Named {
 		fields = append(fields, Field{"rules", ArrayOf(s.Rules, func(r sweep.RuleCounts) Reply {
 			return Map(append([]Field{{"name", Bulk(r.Name)}, {"dry", Bool(s.Dry || r.Dry)}}, Counts(&r.Counts)...)...)

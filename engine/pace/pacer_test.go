@@ -1,4 +1,4 @@
-package sweep
+package pace
 
 import (
 	"testing"
@@ -26,22 +26,22 @@ func TestThePacerTellsOurCommandsFromOthers(t *testing.T) {
 	} {
 		now, total = now.Add(step.after), total+step.ours+step.others
 		p.sent.Store(step.ours)
-		if p.sample(upstream.Info{Commands: total}, now, 0); p.busy != step.busy {
-			t.Fatalf("step %d: busy is %t", i, p.busy)
+		if p.sample(upstream.Info{Commands: total}, now, 0); p.state.busy != step.busy {
+			t.Fatalf("step %d: busy is %t", i, p.state.busy)
 		}
 	}
-	if p.sample(upstream.Info{Commands: -1}, now.Add(time.Second), 0); !p.busy {
+	if p.sample(upstream.Info{Commands: -1}, now.Add(time.Second), 0); !p.state.busy {
 		t.Fatal("a server that denies INFO must count as busy")
 	}
 }
 
 func TestTheSizerSettlesOnTheBudget(t *testing.T) {
-	z := sizer{now: 50, least: 1, most: 1000}
+	z := Sizer{Keys: 50, Least: 1, Most: 1000, Proven: 1000}
 	for _, perKey := range []time.Duration{2 * time.Microsecond, 100 * time.Microsecond, 5 * time.Microsecond} {
 		for range 20 {
-			z.learn(z.get(0), time.Duration(z.get(0))*perKey, time.Millisecond)
+			z.learnTime(z.Size(0), time.Duration(z.Size(0))*perKey, time.Millisecond)
 		}
-		if took := time.Duration(z.get(0)) * perKey; took < 800*time.Microsecond || took > 1200*time.Microsecond {
+		if took := time.Duration(z.Size(0)) * perKey; took < 800*time.Microsecond || took > 1200*time.Microsecond {
 			t.Fatalf("at %s a key, a step takes %s", perKey, took)
 		}
 	}
@@ -49,8 +49,8 @@ func TestTheSizerSettlesOnTheBudget(t *testing.T) {
 
 // While a server's table shrinks, one page can hold thousands of times the names asked for. COUNT 0 is an error.
 func TestTheSizerNeverGoesBelowItsLeast(t *testing.T) {
-	z := sizer{now: 20, least: 20, most: 0.5}
-	if z.learn(20, time.Second, time.Millisecond); z.get(0) != 20 {
-		t.Fatalf("the size is %d", z.get(0))
+	z := Sizer{Keys: 20, Least: 20, Most: 0.5, Proven: 1000}
+	if z.learnTime(20, time.Second, time.Millisecond); z.Size(0) != 20 {
+		t.Fatalf("the size is %d", z.Size(0))
 	}
 }

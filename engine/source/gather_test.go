@@ -1,4 +1,4 @@
-package sweep
+package source
 
 import (
 	"context"
@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-
-	"github.com/redsweep/redsweep/engine/upstream"
 )
 
 // shaky gives its pages in order, and fails once before each.
@@ -16,14 +14,16 @@ type shaky struct {
 	failed bool
 }
 
-func (*shaky) close() {}
+func (*shaky) Close() {}
 
-func (s *shaky) next(context.Context) (p page, last bool, err error) {
-	if s.failed = !s.failed; s.failed {
-		return p, true, io.EOF
+func (s *shaky) Next(context.Context) (p Page, err error) {
+	s.failed = !s.failed
+	if s.failed {
+		return p, io.EOF
 	}
-	p.names, s.pages = s.pages[0], s.pages[1:]
-	return p, len(s.pages) == 0, nil
+	p.Names, s.pages = s.pages[0], s.pages[1:]
+	p.Last = len(s.pages) == 0
+	return p, nil
 }
 
 func TestGatheringPartsNeighboursAndLosesNoName(t *testing.T) {
@@ -31,14 +31,11 @@ func TestGatheringPartsNeighboursAndLosesNoName(t *testing.T) {
 	for i := range 5000 {
 		names = append(names, strconv.Itoa(i))
 	}
-	g := &gatherer{
-		pass: &pass{shard: &shard{topology: &upstream.Topology{Primaries: make([]*upstream.Node, 1)}}},
-		from: &shaky{pages: append(slices.Collect(slices.Chunk(names, 500)), nil)},
-	}
-	g.guarding.Store(true)
+	g := &Gatherer{Shards: 1, Hints: &Hints{}, From: &shaky{pages: append(slices.Collect(slices.Chunk(names, 500)), nil)}}
+	g.Hints.Watched.Store(true)
 	for done := false; !done; {
-		p, last, err := g.next(t.Context())
-		got, done = append(got, p.names...), last && err == nil
+		p, err := g.Next(t.Context())
+		got, done = append(got, p.Names...), p.Last && err == nil
 	}
 	together := 0
 	for i := 1; i < len(got); i++ {

@@ -1,4 +1,4 @@
-package sweep
+package pace
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package sweep
+package source
 
 import (
 	"context"
@@ -15,49 +15,64 @@ const (
 	gatherTime  = 2 * time.Second
 )
 
-// gatherer reorders names that are going to be watched. It drops each into one of a ring of bins,
-// which a hand empties in turn.
+// Gatherer reorders another source's names if they are going to be watched. It drops each into
+// one of a ring of bins, which a hand empties in turn.
 //
 // Where a transaction may hold one slot only, a bin is a slot. Elsewhere the bins only shuffle: SCAN's
 // neighbours share the low bits of their hashes, so they would all land in one bucket of the server's
 // table of watched keys, and the sweep would take twice as long.
-type gatherer struct {
-	*pass
-	from     source
+type Gatherer struct {
+	From   Source
+	Shards int
+	Hints  *Hints
+
 	bins     map[int][]string
 	hand     int
 	held     int // names in the bins, or ready
 	visited  int // their part of the progress
 	ready    []string
 	finished bool
+	kind     string // of every name, if the source says
 }
 
 var seed = maphash.MakeSeed()
 
-func (g *gatherer) close() { g.from.close() }
+// Close keeps the names that are held.
+func (g *Gatherer) Close() { g.From.Close() }
 
-func (g *gatherer) next(ctx context.Context) (p page, last bool, err error) {
-	if !g.guarding.Load() {
-		return g.from.next(ctx)
+// Next gives the names that the hand has passed.
+func (g *Gatherer) Next(ctx context.Context) (page Page, err error) {
+	if !g.Hints.Watched.Load() {
+		return g.From.Next(ctx)
 	}
 	if len(g.ready) == 0 {
 		start := time.Now()
-		if p, last, err = g.from.next(ctx); err != nil {
-			return p, last, err
+		page, err = g.From.Next(ctx)
+		if err != nil {
+			return page, err
 		}
-		g.finished, g.held, g.visited = last, g.held+len(p.names), g.visited+p.visited
-		g.gather(p.names, time.Since(start))
+		g.finished = page.Last
+		if page.Typed == nil {
+			g.kind = page.Kind
+		}
+		g.held += len(page.Names)
+		g.visited += page.Work.Visited
+		g.gather(page.Names, time.Since(start))
 	}
 	n := min(len(g.ready), 2*warmNames)
-	p.names, p.scanned, g.ready = g.ready[:n], time.Time{}, g.ready[n:]
-	if p.visited = g.visited; n < g.held {
-		p.visited = g.visited * n / g.held
+	page.Names, g.ready = g.ready[:n], g.ready[n:]
+	page.Seen, page.Typed, page.Last = time.Time{}, nil, g.finished && len(g.ready) == 0
+	page.Kind = g.kind
+	page.Work.Visited = g.visited
+	if n < g.held {
+		page.Work.Visited = g.visited * n / g.held
 	}
-	g.held, g.visited = g.held-n, g.visited-p.visited
-	return p, g.finished && len(g.ready) == 0, nil
+	g.held -= n
+	g.visited -= page.Work.Visited
+	return page, nil
 }
 
-func (g *gatherer) gather(names []string, took time.Duration) {
+func (g *Gatherer) gather(names []string, took time.Duration) {
 	if g.bins == nil {
 		g.bins = map[int][]string{}
 	}
@@ -65,9 +80,10 @@ func (g *gatherer) gather(names []string, took time.Duration) {
 	bytes := 0
 	for _, name := range names {
 		bin := g.bin(name)
-		g.bins[bin], bytes = append(g.bins[bin], name), bytes+len(name)+header
+		g.bins[bin] = append(g.bins[bin], name)
+		bytes += len(name) + header
 	}
-	turns := max(float64(bytes*len(g.topology.Primaries))/gatherBytes, took.Seconds()/gatherTime.Seconds())
+	turns := max(float64(bytes*g.Shards)/gatherBytes, took.Seconds()/gatherTime.Seconds())
 	if g.finished || turns > 1 {
 		turns = 1
 	}
@@ -78,8 +94,8 @@ func (g *gatherer) gather(names []string, took time.Duration) {
 	}
 }
 
-func (g *gatherer) bin(name string) int {
-	if g.oneSlot.Load() {
+func (g *Gatherer) bin(name string) int {
+	if g.Hints.OneSlot.Load() {
 		const scatter = 10_125 // odd, so a node's range of slots is spread round the ring and none share a bin
 		return upstream.Slot(name) * scatter % upstream.Slots
 	}

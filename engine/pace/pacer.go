@@ -1,0 +1,121 @@
+package pace
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+)
+
+const (
+	firstSample = 10 * time.Millisecond
+	sampleEvery = 200 * time.Millisecond
+	// A server is busy when others send it this many commands a second.
+	busyRate = 1000
+	// At full speed we slow other clients down ourselves, so a far lower rate is cause for a proper look.
+	suspectRate  = 100
+	suspectEvery = 2 * time.Second
+	// A sample is also due when we have written this much, so that a replica cannot fall far behind between two.
+	sampleBytes = 2 << 20
+)
+
+// pacer watches one node for all sweeps: whether others are using it, and whether its replicas keep up.
+type pacer struct {
+	clock           *clock
+	sent, sentBytes atomic.Int64 // by us, since the last sample
+	// steps is held by every step. A sample locks them out, so that sent is exact.
+	steps sync.RWMutex
+	// delay is what an empty round trip takes now: the network, and the queue of other clients' commands.
+	// Charged to our steps, it would shrink them to one key on a crowded server.
+	delay atomic.Int64
+	// filling is held by a step that fills the server's memory, where that has a limit.
+	filling sync.Mutex
+
+	mu       sync.Mutex
+	state    nodeState
+	sampled  time.Time
+	interval time.Duration
+	commands int64
+	cleared  time.Time // when a proper look last found the server idle
+	replicas replicaWatch
+	pings    [5]time.Duration // the newest first
+}
+
+// nodeState is what the last sample showed.
+type nodeState struct {
+	busy     bool
+	replicas replicaState
+	info     upstream.Info
+}
+
+func newPacer() *pacer { return &pacer{clock: newClock(), state: nodeState{busy: true}} }
+
+// resume takes a first reading, unless another sweep has just taken one. Until the second, it assumes the worst.
+func (p *pacer) resume(info upstream.Info) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if now.Sub(p.sampled) > sampleEvery+p.interval {
+		p.state.busy, p.replicas, p.cleared = true, replicaWatch{}, time.Time{}
+		p.sampled, p.interval, p.commands = now, firstSample, info.Commands
+		p.sent.Store(0)
+		p.delay.Store(0)
+		clear(p.pings[:])
+	}
+	p.state.info, p.state.replicas = info, p.replicas.observe(info, now)
+}
+
+// look returns the node's state, and takes a new sample if one is due.
+func (p *pacer) look(conn *upstream.Conn, rtt time.Duration) (nodeState, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	due := time.Since(p.sampled) > p.interval || len(p.state.info.Replicas) > 0 && p.sentBytes.Load() > sampleBytes
+	if p.commands < 0 || !due {
+		return p.state, nil
+	}
+	p.steps.Lock()
+	defer p.steps.Unlock()
+	info, err := upstream.ReadInfo(conn)
+	if err != nil {
+		p.sampled = time.Now() // so that the others fail on their own, and not one after another here
+		return nodeState{}, err
+	}
+	p.sample(info, time.Now(), rtt)
+	p.ping(conn)
+	return p.state, nil
+}
+
+// ping takes the median, so that one stall is not mistaken for the rule. A refusal is as good as an answer.
+func (p *pacer) ping(conn *upstream.Conn) {
+	start := time.Now()
+	conn.Do("ping")
+	p.sent.Add(1)
+	copy(p.pings[1:], p.pings[:])
+	p.pings[0] = time.Since(start)
+	sorted := p.pings
+	slices.Sort(sorted[:])
+	p.delay.Store(int64(sorted[len(sorted)/2]))
+}
+
+func (p *pacer) sample(info upstream.Info, now time.Time, rtt time.Duration) {
+	// Our own probes and handshakes are not in sent. A few commands therefore mean nothing.
+	const unexplained = 8
+	others := float64(info.Commands-p.commands-p.sent.Swap(0)-unexplained) / now.Sub(p.sampled).Seconds()
+	p.interval = max(sampleEvery, 50*rtt)
+	switch {
+	case info.Commands < 0 || others > busyRate:
+		if !p.state.busy || p.cleared.IsZero() {
+			p.interval = 2 * firstSample // it may have been a burst, or our own new connections
+		}
+		p.state.busy, p.cleared = true, now.Add(-suspectEvery)
+	case p.state.busy:
+		p.state.busy, p.cleared = false, now
+	case others > suspectRate && now.Sub(p.cleared) > suspectEvery:
+		p.state.busy, p.interval = true, 2*firstSample
+	}
+	p.sampled, p.commands = now, info.Commands
+	p.sentBytes.Store(0)
+	p.state.info, p.state.replicas = info, p.replicas.observe(info, now)
+}

@@ -1,0 +1,64 @@
+package sweep
+
+import (
+	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// typeLife is how long after a source has given a key's type it need not be read again.
+const typeLife = 5 * time.Millisecond
+
+// judge is the rules' judge, kept up to date with one database of one server.
+type judge struct {
+	rules.Judge
+	db             int
+	server         *server
+	protects       func(name string) bool
+	testsType      bool // some edit rests on it. A trim does not: it fails by itself on another type
+	neighboursRead time.Time
+}
+
+func newJudge(job *job, server *server, db int) *judge {
+	plan := job.plan
+	j := &judge{db: db, server: server, protects: job.config.Protects}
+	j.Judge = rules.Judge{
+		Can: server.can, Dry: plan.Dry, Trial: job.trial != nil, BackupKeep: job.config.BackupKeep,
+		MayTouch: !plan.Dry && !uses(plan, rules.FactIdle),
+	}
+	j.testsType = anyRule(plan, func(r *rules.Rule) bool { return (r.Type != "" || r.Uses(rules.FactType)) && r.Writes() && !r.Trims() })
+	if plan.Form == rules.Report {
+		j.protects = func(string) bool { return false }
+	}
+	return j
+}
+
+// prepare starts a turn.
+func (j *judge) prepare(info upstream.Info, guarded, writeFirst bool) {
+	j.Guarded, j.WriteFirst = guarded, writeFirst
+	j.Can.FieldTTLs = info.Keyspace[j.db].WithFieldTTLs > 0 || j.server.features.Has(upstream.FieldTTLs)
+	if time.Since(j.neighboursRead) > time.Second {
+		j.ForgetNeighbours()
+		j.neighboursRead = time.Now()
+	}
+}
+
+// dropOldTypes has a type read again if it is old or predates the WATCH.
+func (j *judge) dropOldTypes(batch []*item) {
+	if !j.testsType {
+		return
+	}
+	oldest := time.Now().Add(-typeLife)
+	for _, it := range batch {
+		if j.Guarded || it.seen.Before(oldest) {
+			it.Forget(false)
+		}
+	}
+}
+
+// isProtected is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
+// An undo is stopped only from shortening a key's life.
+func (j *judge) isProtected(it *item) bool {
+	return (it.Saved == nil || it.Saved.Shortens()) && j.protects(it.Name)
+}

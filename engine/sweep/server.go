@@ -1,0 +1,116 @@
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// server is what one server process has shown a sweep. A shard that starts over makes a new one.
+type server struct {
+	node     *upstream.Node
+	topology *upstream.Topology
+	info     upstream.Info
+	features upstream.Feature
+	can      rules.Abilities
+	// spoilsIdle means that our own reads would reset an idle time that the plan tests. A key then gets one try, alone under WATCH.
+	spoilsIdle bool
+	// refusesGuards means, in a dry run, that it is too full for MULTI.
+	refusesGuards bool
+
+	redirected      atomic.Bool  // some key was not there to be had
+	restorable      atomic.Int64 // the largest DUMP that it is known to take
+	pretended       atomic.Int64 // bytes that a dry undo would have added
+	evictionWarning sync.Once
+}
+
+// probe finds what the server can do for the plan.
+func (s *server) probe(conn *upstream.Conn, plan *rules.Plan) (err error) {
+	s.features, err = upstream.Probe(conn, wantedFeatures(plan, s.info))
+	if err != nil {
+		return err
+	}
+	memory := s.info.Memory
+	s.can = rules.Abilities{
+		// A dry run tries no write. The conditions came to Redis with PEXPIRETIME.
+		Conditions:  s.features.Has(upstream.Conditions) || plan.Dry && s.features.Has(upstream.Deadlines),
+		Memory:      s.features.Has(upstream.Sizes),
+		Restore:     s.features.Has(upstream.Restore),
+		NoTouch:     conn.NoTouch,
+		EvictsByTTL: memory.EvictsByTTL(),
+	}
+	touches := func(r *rules.Rule) bool { return r.Touches() || r.Backup && !plan.Dry }
+	s.spoilsIdle = !conn.NoTouch && uses(plan, rules.FactIdle) && anyRule(plan, touches)
+	if plan.Dry && memory.Limit > 0 && memory.Used > memory.Limit {
+		s.refusesGuards = upstream.Code(upstream.TransactionRefusal(conn)) == "OOM"
+	}
+	return nil
+}
+
+func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
+	wanted, givesTTL := upstream.Deadlines, anyRule(plan, (*rules.Rule).GivesTTL)
+	if givesTTL && !plan.Dry {
+		wanted |= upstream.Conditions
+	}
+	if uses(plan, rules.FactSize) || plan.Form == rules.Report {
+		wanted |= upstream.Sizes
+	}
+	if plan.Backup || plan.Form == rules.Undo {
+		wanted |= upstream.Sizes | upstream.Samples
+	}
+	if plan.Backup {
+		wanted |= upstream.Restore
+	}
+	if info.Keyspace == nil && (givesTTL || uses(plan, rules.FactTTL) || plan.Form == rules.Report) {
+		wanted |= upstream.FieldTTLs
+	}
+	return wanted
+}
+
+// refusal says why the server cannot serve the plan safely.
+func (s *server) refusal(conn *upstream.Conn, plan *rules.Plan, trial bool) error {
+	switch {
+	case s.info.Replica && !plan.Dry:
+		return errors.New("it is a replica; point redsweep at the primary")
+	case uses(plan, rules.FactSize) && !s.can.Memory:
+		return errors.New("size needs MEMORY USAGE, which this server lacks or denies to our user")
+	case !s.can.Restore && anyRule(plan, func(r *rules.Rule) bool { return r.Backup && r.Deletes() }):
+		return errors.New("BACKUP could not be undone: this server lacks RESTORE with ABSTTL, or denies it to our user")
+	case !uses(plan, rules.FactIdle):
+		return nil
+	}
+	policy := s.info.Memory.Policy
+	wary := anyRule(plan, func(r *rules.Rule) bool { return r.Uses(rules.FactIdle) && r.Force&rules.ForceIdle == 0 })
+	switch {
+	case strings.HasSuffix(policy, "-lfu"):
+		return errors.New("idle is not tracked under an LFU maxmemory-policy")
+	case wary && strings.HasSuffix(policy, "-lrm"):
+		return errors.New("under an LRM maxmemory-policy reads do not reset idle; add FORCE IDLE to use it as the time since the last write")
+	case wary && !s.info.Known:
+		return errors.New("without INFO we cannot tell whether it was once a replica, whose idle times are too long; allow INFO, or add FORCE IDLE")
+	case s.info.Known && policy == "":
+		return errors.New("idle needs OBJECT IDLETIME under a known maxmemory-policy, and this server's INFO names none")
+	case wary && (s.info.Promoted || s.info.Replica || upstream.WasRepointed(conn)):
+		return errors.New("it is or once was a replica, so its idle times miss the old primary's reads; add FORCE IDLE to use them all the same")
+	case plan.Dry && !trial && s.spoilsIdle:
+		return errors.New("this dry run would reset the idle times that it tests, because the server has no CLIENT NO-TOUCH; try it with idle, ttl, type and size alone, and DEL as the action")
+	}
+	return nil
+}
+
+// warnOfEviction is told that a key has been given a TTL.
+func (s *server) warnOfEviction(l *ledger) {
+	m := &s.info.Memory
+	if !s.can.EvictsByTTL || m.Used < m.Limit/10*9 {
+		return
+	}
+	s.evictionWarning.Do(func() {
+		l.explain(fmt.Sprintf("%s is nearly full and evicts keys that have a TTL (%s), so keys that get one may be evicted at once; "+
+			"after BACKUP, CLEAN.UNDO with FORCE GONE brings them back", s.node.Addr, m.Policy))
+	})
+}

@@ -1,0 +1,68 @@
+package sweep_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redsweep/redsweep/engine/redistest"
+	"github.com/redsweep/redsweep/engine/sweep"
+)
+
+func TestKnownNamesNeedNoScan(t *testing.T) {
+	t.Parallel()
+	cluster, single := redistest.StartCluster(t, 3, 0), redistest.Start(t)
+	for _, on := range []struct {
+		url     string
+		c       redis.UniversalClient
+		servers []*redistest.Server
+	}{{single.URL(), single.Client, []*redistest.Server{single}}, {cluster.URL(), cluster.Client, cluster.Primaries}} {
+		r := open(t, on.url)
+		do(t, on.c, "SET a* v", "SET a1 v", "SET b v", "SET c? v", "RPUSH list 1 2 3", "RPUSH queue:default j")
+		status := r.both(`CLEAN.RUN KEY a* KEY b KEY b MATCH 'c\?' KEY missing KEY list TYPE string DEL BACKUP`)
+		counts(t, status, sweep.Counts{Matched: 3, Changed: 3, Absent: 1})
+		equal(t, "source", status.Source, "keys")
+		equal(t, "a star in a name is a star", on.c.Exists(ctx, "a1").Val(), 1)
+		equal(t, "undone", r.run("CLEAN.UNDO").Changed, 3)
+		counts(t, r.both("CLEAN.RUN KEY list KEY b LTRIM 1 -1"), sweep.Counts{Matched: 1, Changed: 1, Elements: 1})
+		equal(t, "a name means what it says", r.run("CLEAN.RUN KEY queue:default DEL").Changed, 1)
+		for _, s := range on.servers {
+			equal(t, "SCAN commands", s.Calls("scan"), 0)
+		}
+		status = r.run("CLEAN.RUN KEY b MATCH a? DEL")
+		equal(t, "beside a wildcard", fmt.Sprint(status.Source, status.Changed), "scan3")
+	}
+}
+
+func TestAKnownNameThatIsDeniedFailsTheJob(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	do(t, server.Client, "MSET ours v theirs v")
+	login(t, server, "narrow", "~ours +@all").fails("CLEAN.RUN KEY ours KEY theirs DEL", "NOPERM")
+	left(t, server.Client, "theirs")
+}
+
+func TestAKnownNameIsFollowedWhenItsSlotMoves(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0)
+	redistest.Fill(t, cluster.Client, "old:{a}", 1000)
+	line := "CLEAN.RUN DEL RATE 500"
+	for i := range 1000 {
+		line += fmt.Sprint(" KEY old:{a}", i)
+	}
+	_, err := open(t, cluster.URL()).during(line, func() { cluster.MoveSlot(cluster.Slot("{a}"), cluster.Primaries[1], cluster.Primaries[0]) })
+	equal(t, "error", err, nil)
+	equal(t, "keys", oldKeys(cluster.Primaries...), 0)
+}
+
+func TestAScanSuppliesTheTypeThatMostKeysHave(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	const keys, queues = 30_000, 300
+	redistest.Fill(t, server.Client, "k", keys)
+	redistest.FillWith(t, server.Client, queues, func(p redis.Pipeliner, i int) { p.RPush(ctx, fmt.Sprint("queue:", i), "j") })
+	status := open(t, server.URL()).run("ENFORCE.TTL MATCH * DEFAULT 1h")
+	counts(t, status, sweep.Counts{Matched: keys + queues, Changed: keys, MissingTTL: keys, Skipped: queues})
+	equal(t, fmt.Sprint(server.Calls("type"), " TYPE commands are few"), server.Calls("type") < keys/2, true)
+}

@@ -1,0 +1,43 @@
+package sweep
+
+import (
+	"sync/atomic"
+
+	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
+)
+
+// trial makes a dry sweep into a look at the units of each rule's first keys. A nil trial changes nothing.
+type trial struct {
+	sampled []atomic.Bool // by the rule's index
+	limits  *limits
+}
+
+func (t *trial) wants(it *item) bool { return t == nil || !t.sampled[it.rule.index].Load() }
+
+func (t *trial) refusal(it *item) error {
+	if t == nil || it.Skip.Guard != rules.ForceUnits {
+		return nil
+	}
+	return upstream.Finalf("refused, for %s: %s", rules.Brief(it.Name), it.Skip.Why)
+}
+
+// note ends the trial once it has seen some keys of every rule.
+func (t *trial) note(counted *tally) {
+	if t == nil {
+		return
+	}
+	for position, index := range counted.indexes {
+		if counted.byRule[position].Matched > 0 {
+			t.sampled[index].Store(true)
+		}
+	}
+	for i := range t.sampled {
+		if !t.sampled[i].Load() {
+			return
+		}
+	}
+	t.limits.enough.Store(true)
+}
+
+func (t *trial) isOver() bool { return t != nil && t.limits.enough.Load() }
