@@ -126,7 +126,7 @@ func TestAKeyMeetsARearmedRuleOnce(t *testing.T) {
 
 func TestATypeIsReadAgainAfterAWait(t *testing.T) {
 	r, c := start(t)
-	redistest.Fill(t, c, "k:", 10)
+	redistest.Fill(t, c, "k:", 400) // some wait in a queue, and some in a page
 	s, _ := r.prepare("CLEAN.RUN PREFIX k: TYPE string DEL RATE 1")
 	ended := make(chan error)
 	go func() { ended <- s.Run(ctx) }()
