@@ -371,3 +371,13 @@ func TestVersionOneState(t *testing.T) {
 		}
 	}
 }
+
+func TestFormatScore(t *testing.T) {
+	for score, want := range map[float64]string{
+		0: "0", 0.1: "0.1", -3: "-3", 1798761600000: "1798761600000", 1e300: "1e+300", 1e-9: "1e-09", math.Inf(1): "inf", math.Inf(-1): "-inf",
+	} {
+		if got := FormatScore(score); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

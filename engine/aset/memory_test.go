@@ -155,3 +155,20 @@ func TestReadsShareTheMemoryForPages(t *testing.T) {
 		t.Errorf("a small read got %+v, %v", info, err)
 	}
 }
+
+func TestARoundThatReadsNothingDoesNotLengthenPages(t *testing.T) {
+	t.Parallel()
+	s := sidecar(t, redistest.Start(t).URL())
+	const length = 20_000
+	must(t, s.Create(jobs, 1, 1))
+	must(t, add(s, long(10, length)...))
+	_, err := s.Range(t.Context(), nil, jobs, lowest, highest, 0, -1)
+	must(t, err)
+	for range 5 { // as a consumer polls a set that it has emptied
+		_, err = s.Pop(t.Context(), nil, jobs, 100)
+		must(t, err)
+	}
+	if page, _ := s.recall(jobs).plan(step); page*length > roundBytes {
+		t.Errorf("the next page would have %d such members", page)
+	}
+}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 )
@@ -132,14 +134,21 @@ func addCommand(r *upstream.Request, command string, members []Member) *upstream
 	words := append(make([]string, 0, 16), command, r.Key)
 	for _, m := range members {
 		if command == "ZADD" {
-			words = append(words, formatScore(m.Score))
+			words = append(words, FormatScore(m.Score))
 		}
 		words = append(words, m.Name)
 	}
 	return r.Add(words...)
 }
 
-func formatScore(score float64) string { return strconv.FormatFloat(score, 'g', -1, 64) }
+// FormatScore writes a score as Redis does, and loses no digit.
+func FormatScore(score float64) string {
+	size := math.Abs(score)
+	if size >= 1 && size < 1e17 {
+		return strconv.FormatFloat(score, 'f', -1, 64)
+	}
+	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(score, 'g', -1, 64), "+")) // Go writes +Inf
+}
 
 // Finish waits for every command.
 func (p *Pipeline) Finish() {

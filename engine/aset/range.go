@@ -28,9 +28,9 @@ type Bound struct {
 
 func (b Bound) String() string {
 	if b.Exclusive {
-		return "(" + formatScore(b.Score)
+		return "(" + FormatScore(b.Score)
 	}
-	return formatScore(b.Score)
+	return FormatScore(b.Score)
 }
 
 func compare(a, b Member) int {
@@ -51,7 +51,7 @@ type cursor struct {
 
 // merger gives the members of all pieces within a range, in order.
 type merger struct {
-	*Layout
+	layout *Layout
 	sets     *Sets
 	min, max Bound
 	room     *budget.Share // of the sets' pages
@@ -70,14 +70,14 @@ func (s *Sets) merger(ctx context.Context, l *Layout, least, most Bound, want in
 	if err := room.Wait(ctx, bytes); err != nil {
 		return nil, err
 	}
-	return &merger{Layout: l, sets: s, min: least, max: most, room: room, wanted: page, cursors: make([]cursor, pieces)}, nil
+	return &merger{layout: l, sets: s, min: least, max: most, room: room, wanted: page, cursors: make([]cursor, pieces)}, nil
 }
 
 // resize chooses the longest page for which there is room.
 func (m *merger) resize() error {
 	for most := m.wanted; ; most = m.page / 2 {
 		var bytes int
-		m.page, bytes = m.plan(most)
+		m.page, bytes = m.layout.plan(most)
 		switch {
 		case m.room.Try(bytes):
 			return nil
@@ -125,7 +125,7 @@ func (m *merger) fill() error {
 	requests := make([]*upstream.Request, len(m.cursors))
 	for i, c := range m.cursors {
 		if !c.ended && int64(len(c.ready)) <= m.page/4 {
-			r := m.read(i)
+			r := m.layout.read(i)
 			r.Weight = int(m.page)
 			requests[i] = r.Add("ZRANGE", r.Key, strconv.FormatInt(c.rank, 10), strconv.FormatInt(c.rank+m.page-1, 10), "WITHSCORES")
 		}
@@ -142,7 +142,9 @@ func (m *merger) fill() error {
 			longest = max(longest, longestIn(replies[0].Items))
 		}
 	}
-	m.learn(longest)
+	if longest > 0 { // a round that read nothing says nothing about lengths
+		m.layout.learn(longest)
+	}
 	return nil
 }
 
