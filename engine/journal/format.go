@@ -158,21 +158,21 @@ func decodeHeader(payload []byte) (Header, bool) {
 	return h, !d.bad
 }
 
-// rawRecord is a record whose texts still lie in their frame.
-type rawRecord struct {
-	db, flags, before, after, size int64
-	key, dump, digest              []byte
-}
-
-func (d *decoder) record(version uint32) rawRecord {
-	r := rawRecord{db: d.number(), flags: d.number(), before: d.number(), after: d.number()}
-	if version > 1 {
-		r.size, r.key, r.dump, r.digest = d.number(), d.text(), d.text(), d.text()
-		return r
+// record leaves the dump in the payload unless it is wanted.
+func (d *decoder) record(version uint32, withDump bool) Record {
+	r := Record{DB: int(d.number()), Deleted: d.number()&flagDeleted != 0, Before: d.number(), After: d.number()}
+	var key, dump, digest []byte
+	switch {
+	case version > 1:
+		r.Size, key, dump, digest = d.number(), d.text(), d.text(), d.text()
+	case r.Deleted:
+		key, dump = d.text(), d.text()
+	default:
+		key, digest = d.text(), d.text()
 	}
-	r.key, r.dump = d.text(), d.text()
-	if r.flags&flagDeleted == 0 {
-		r.dump, r.digest = nil, r.dump
+	r.Key, r.Digest = string(key), string(digest)
+	if withDump {
+		r.Dump = string(dump)
 	}
 	return r
 }
@@ -181,23 +181,7 @@ func (d *decoder) record(version uint32) rawRecord {
 func holdsRecords(payload []byte, count, version uint32) bool {
 	d := decoder{rest: payload}
 	for i := uint32(0); i < count && !d.bad; i++ {
-		d.record(version)
+		d.record(version, false)
 	}
 	return !d.bad && len(d.rest) == 0
-}
-
-func decodeRecords(f frame, version uint32, withDumps bool) []Record {
-	d := decoder{rest: f.payload}
-	records := make([]Record, f.batch.count)
-	for i := range records {
-		r := d.record(version)
-		records[i] = Record{
-			DB: int(r.db), Key: string(r.key), Deleted: r.flags&flagDeleted != 0,
-			Before: r.before, After: r.after, Size: r.size, Digest: string(r.digest),
-		}
-		if withDumps {
-			records[i].Dump = string(r.dump)
-		}
-	}
-	return records
 }

@@ -108,11 +108,13 @@ func (r *Reader) batchesOf(p part, withDumps bool) iter.Seq2[[]Record, error] {
 				continue
 			}
 			first := number
-			if number += int64(f.batch.count); number > p.first+p.records || !r.restores(f.batch.id) {
+			number += int64(f.batch.count)
+			if number > p.first+p.records || !r.restores(f.batch.id) {
 				continue
 			}
-			records := decodeRecords(f, s.version, withDumps)
+			d, records := decoder{rest: f.payload}, make([]Record, f.batch.count)
 			for i := range records {
+				records[i] = d.record(s.version, withDumps)
 				records[i].Number, records[i].Doubtful = first+int64(i), r.states[f.batch.id] == inDoubt
 			}
 			if !yield(records, nil) {

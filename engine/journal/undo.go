@@ -20,6 +20,8 @@ type Undo struct {
 	DBs     []int
 	// Interrupted means that an earlier attempt may have restored some of them.
 	Interrupted bool
+	// Version is the backup's format.
+	Version int
 
 	reader  *Reader
 	earlier marks
@@ -29,7 +31,7 @@ type Undo struct {
 
 // Undo reads the backup through. With again, it also offers what has been restored before.
 func (r *Reader) Undo(again bool) (*Undo, error) {
-	u := &Undo{reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
+	u := &Undo{Version: r.Version, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
 	var err error
 	if u.earlier, err = readMarks(u.marksPath(), r.records); err != nil && !(again && errors.Is(err, errMarks)) {
 		return nil, err
