@@ -10,13 +10,14 @@ import (
 
 var errNoStateDir = errors.New("backups need a folder; give redsweep one with --state-dir")
 
-// identity tells jobs apart over all processes. An ID can be used again, so it takes the start too.
-type identity struct {
+// Identity tells jobs apart over all processes. An ID can be used again, so it takes the start too.
+type Identity struct {
 	id      string
 	started int64
 }
 
-func (s *Status) identity() identity { return identity{s.ID, s.Started.UnixMilli()} }
+// Identity is the same for every status of one job.
+func (s *Status) Identity() Identity { return Identity{s.ID, s.Started.UnixMilli()} }
 
 // jobOf is what a backup remembers of the job that made it. Its State is empty.
 func jobOf(b journal.Entry) *Status {
@@ -32,17 +33,11 @@ func (e *Engine) backups() ([]journal.Entry, error) {
 	return slices.DeleteFunc(all, func(b journal.Entry) bool { return b.Err != nil }), err
 }
 
-// Backups lists the backups that can still be undone, newest first, whichever process made them.
-func (e *Engine) Backups() ([]journal.Entry, error) {
-	all, err := e.backups()
-	return slices.DeleteFunc(all, func(b journal.Entry) bool { return b.Undone }), err
-}
-
 // BackupOf returns the backup that a job made, if it can be read.
 func (e *Engine) BackupOf(s *Status) (journal.Entry, bool) {
 	all, _ := e.backups()
 	for _, b := range all {
-		if jobOf(b).identity() == s.identity() {
+		if jobOf(b).Identity() == s.Identity() {
 			return b, true
 		}
 	}
@@ -52,24 +47,26 @@ func (e *Engine) BackupOf(s *Status) (journal.Entry, bool) {
 // History is Jobs, and then those that only a backup remembers, with no State or counts.
 // CLEAN.UNDO takes back those that are Undoable, by the ID that they have here.
 func (e *Engine) History() ([]Status, error) {
-	backups, err := e.Backups()
+	backups, err := e.backups()
 	if err != nil {
 		return nil, err
 	}
 	jobs := e.Jobs()
-	index := map[identity]int{}
+	index := map[Identity]int{}
 	for i := range jobs {
-		index[jobs[i].identity()] = i
+		index[jobs[i].Identity()] = i
 	}
 	for _, b := range backups {
 		s := jobOf(b)
-		i, known := index[s.identity()]
-		if known && b.Name == s.ID {
+		i, known := index[s.Identity()]
+		switch {
+		case b.Undone:
+		case known && b.Name == s.ID:
 			jobs[i].Undoable = jobs[i].State.Ended()
-			continue
+		default:
+			s.ID, s.Undoable = b.Name, true
+			jobs = append(jobs, *s)
 		}
-		s.ID, s.Undoable = b.Name, true
-		jobs = append(jobs, *s)
 	}
 	return jobs, nil
 }

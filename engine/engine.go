@@ -140,3 +140,17 @@ func await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// awaitUnlocked is await for a caller that holds e.mu, and lets go of it meanwhile.
+func (e *Engine) awaitUnlocked(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
+	e.mu.Unlock()
+	await(ctx, ready, d)
+	e.mu.Lock()
+	return ctx.Err() == nil
+}
+
+// announce wakes the senders that wait their turn.
+func (e *Engine) announce() {
+	close(e.moved)
+	e.moved = make(chan struct{})
+}

@@ -2,17 +2,6 @@ package engine
 
 import "slices"
 
-// Status returns a job that is running or among the last MaxHistory.
-func (e *Engine) Status(id string) (Status, bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	j := e.jobs[id]
-	if j == nil {
-		return Status{}, false
-	}
-	return j.snapshot(), true
-}
-
 // Jobs returns the jobs under way and then those that have ended, each newest first.
 func (e *Engine) Jobs() []Status {
 	e.mu.Lock()

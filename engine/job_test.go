@@ -112,7 +112,7 @@ func TestHistoryIsBounded(t *testing.T) {
 			whole++
 		}
 	}
-	if _, kept := e.Status("4"); kept || len(jobs) != MaxHistory || whole != 9 || jobs[0].Sample == nil {
+	if kept := e.jobs["4"] != nil; kept || len(jobs) != MaxHistory || whole != 9 || jobs[0].Sample == nil {
 		t.Fatalf("%d jobs, %d with their samples; the fifth is kept: %t", len(jobs), whole, kept)
 	}
 }
@@ -222,7 +222,7 @@ func TestLogLines(t *testing.T) {
 func TestOldBackupsArePruned(t *testing.T) {
 	r, _ := listRig(t, Config{StateDir: t.TempDir(), BackupKeep: time.Hour})
 	age := func(job string) {
-		backups, err := r.Backups()
+		backups, err := r.backups()
 		if err != nil || len(backups) != 1 || backups[0].Header.Job != job {
 			t.Fatalf("want only %s, got %+v, %v", job, backups, err)
 		}
@@ -235,7 +235,7 @@ func TestOldBackupsArePruned(t *testing.T) {
 	age(r.run("PREFIX l:b DEL BACKUP").ID)
 	r.StartSchedules()
 	redistest.Eventually(t, "the hourly pruning's first round", func() bool {
-		backups, err := r.Backups()
+		backups, err := r.backups()
 		return err == nil && len(backups) == 0
 	})
 }

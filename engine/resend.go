@@ -26,13 +26,15 @@ type call struct {
 	arrived, answered, left time.Time
 }
 
-// lost reports whether a client that has left may lack its answer. A reset is how TCP reports unread
+// hasRead reports whether the client is known to have its answer. A reset is how TCP reports unread
 // data. A client that timed out just before the write closes cleanly, like one that read it and exited.
-func (c *call) lost() bool {
+func (c *call) hasRead(next *call) bool {
 	cause := context.Cause(c.client)
 	reset := errors.Is(cause, syscall.ECONNRESET) || errors.Is(cause, syscall.EPIPE)
 	timedOut := c.answered.Sub(c.arrived) >= leastTimeout && c.left.Sub(c.answered) < grace
-	return c.answered.IsZero() || reset || timedOut
+	leftCleanly := !c.left.IsZero() && !reset && !timedOut
+	sentNext := c.client.Done() == next.client.Done()
+	return !c.answered.IsZero() && (leftCleanly || sentNext)
 }
 
 // resumableFor is how long after its client left a job may be continued.
@@ -46,63 +48,63 @@ func (e *Engine) resumableFor(c *call) time.Duration {
 	return 0
 }
 
-// settled reports whether a call can no longer bear on the next, or any later one.
-func (e *Engine) settled(c, next *call) bool {
+// bearsOn reports whether a call still matters to the next. One that does not never will again.
+func (e *Engine) bearsOn(c, next *call) bool {
 	j := c.job
-	read := !c.left.IsZero() && !c.lost() || !c.answered.IsZero() && c.client.Done() == next.client.Done()
 	// A second pass under a LIMIT does no harm, unless somebody stopped the first.
 	harmful := j.rerun == rules.RewritesKeys || j.rerun == rules.ExceedsLimit && j.stoppedByUser
 	recent := time.Since(j.status.Started)-j.status.Elapsed < e.config.Takeover
-	return read || j.latest != c || j.status.State.Ended() && (!harmful || !recent)
+	return j.latest == c && !c.hasRead(next) && (!j.status.State.Ended() || harmful && recent)
 }
 
-// byEarlierCall returns the job that a command with no ID continues, or how long it must wait its turn,
-// or why it is refused. With none of these it gets a full pass of its own. Ctrl-C and a library's
-// time-out both look like a disconnect, so all that tells a re-send is how the earlier call went.
-func (e *Engine) byEarlierCall(next *call, o *Order) (j *job, wait time.Duration, err error) {
-	e.calls = slices.DeleteFunc(e.calls, func(c *call) bool { return e.settled(c, next) })
+// repeated returns the job that a command continues, or how long it must wait its turn, or why it is
+// refused. With none of these it gets a full pass of its own. Ctrl-C and a library's time-out both
+// look like a disconnect, so with no ID all that tells a re-send is how the earlier call went.
+func (e *Engine) repeated(next *call, o *Order) (j *job, wait time.Duration, err error) {
+	if o.ID != "" {
+		return repeatedByID(e.jobs[o.ID], o)
+	}
+	e.calls = slices.DeleteFunc(e.calls, func(c *call) bool { return !e.bearsOn(c, next) })
 	for _, c := range e.calls {
 		first := c.job
+		connected, ended, harmless := c.left.IsZero(), first.status.State.Ended(), first.rerun == rules.Harmless
 		resent := next.arrived.After(c.left.Add(-grace))
-		resumable := time.Since(c.left) < e.resumableFor(c)
+		resumable := !ended && time.Since(c.left) < e.resumableFor(c)
 		switch {
 		case first.fingerprint != o.fingerprint:
-		case c.left.IsZero() && c.answered.IsZero() && !o.Async:
-			wait = forever
-		case c.left.IsZero() && !c.answered.IsZero():
+		case connected && !c.answered.IsZero():
 			wait = max(wait, grace-time.Since(next.arrived)) // we may be about to hear that it broke
-		case c.left.IsZero():
-		case first.status.State.Ended():
-			if resent {
-				return nil, 0, first.refuse("has just ended, and its answer may not have arrived")
-			}
-		case resumable && first.definition == o.definition && (resent || first.rerun != rules.Harmless):
+		case connected && o.Async: // it does not wait its turn
+		case connected:
+			wait = forever
+		case ended && resent:
+			return nil, 0, first.refuse("has just ended, and its answer may not have arrived")
+		case resumable && first.definition == o.definition && (resent || !harmless):
 			return first, 0, nil
-		case resumable && first.rerun != rules.Harmless:
+		case resumable && !harmless:
 			return nil, 0, first.refuse(rulesChanged)
-		case !first.detached:
+		case !ended && !first.detached:
 			wait = forever // until another resumes it, or it is cancelled
 		}
 	}
 	return nil, wait, nil
 }
 
-// byID is byEarlierCall for a command with an ID.
-func (e *Engine) byID(_ *call, o *Order) (j *job, wait time.Duration, err error) {
-	j = e.jobs[o.ID]
+// repeatedByID is repeated for the job, if any, that has the command's ID.
+func repeatedByID(first *job, o *Order) (j *job, wait time.Duration, err error) {
 	switch {
-	case j == nil:
+	case first == nil:
 		return nil, 0, nil
-	case j.fingerprint != o.fingerprint:
+	case first.fingerprint != o.fingerprint:
 		return nil, 0, UsageError{fmt.Errorf("the ID %s belongs to another command or user; choose another", rules.Quote(o.ID))}
-	case j.status.State.cutShort() && j.restartable():
+	case first.status.State.cutShort() && first.restartable():
 		return nil, 0, nil
-	case !j.holds[holdGone] || j.definition == o.definition:
-		return j, 0, nil
-	case j.rerun != rules.Harmless:
-		return nil, 0, j.refuse(rulesChanged)
+	case !first.holds[holdGone] || first.definition == o.definition:
+		return first, 0, nil
+	case first.rerun != rules.Harmless:
+		return nil, 0, first.refuse(rulesChanged)
 	}
-	j.cancel(cancelled("its client went, and a reload has changed its rules"))
+	first.cancel(cancelled("its client went, and a reload has changed its rules"))
 	return nil, forever, nil
 }
 

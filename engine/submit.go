@@ -21,19 +21,15 @@ func (e *Engine) Submit(client context.Context, o *Order) (Status, error) {
 	e.freeIfUndone(o.ID)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	j, err := e.awaitTurn(c, o)
-	found := j != nil
-	if err == nil && !found {
-		j, err = e.start(o)
-	}
+	j, err := e.awaitJob(c, o)
 	if err != nil {
 		return Status{}, err
 	}
 	replayed := j.status.State.Ended()
-	c.job = j
-	e.attend(c, o.Async)
+	resumed := j.latest != nil && !replayed
+	e.attend(c, j, o.Async)
 	s := j.snapshot()
-	s.Resumed, s.Replayed = found && !replayed, replayed
+	s.Resumed, s.Replayed = resumed, replayed
 	if replayed && s.State.cutShort() {
 		s.warn("not started again, because repeating it is not safe; a new ID makes a new pass")
 	}
@@ -43,25 +39,20 @@ func (e *Engine) Submit(client context.Context, o *Order) (Status, error) {
 	return s, nil
 }
 
-// awaitTurn returns the job that the order repeats, or nil for a new one. It lets go of e.mu while it waits.
-func (e *Engine) awaitTurn(c *call, o *Order) (*job, error) {
-	find, sender := e.byEarlierCall, c.client
-	if o.ID != "" {
-		find = e.byID
-	}
+// awaitJob returns the job that the order repeats, or starts one in its turn. It lets go of e.mu while it waits.
+func (e *Engine) awaitJob(c *call, o *Order) (*job, error) {
+	sender := c.client
 	if o.Async {
-		sender = e.ctx // its job starts even if it goes
+		sender = context.WithoutCancel(sender) // its job starts even if it goes
 	}
 	for {
-		j, wait, err := find(c, o)
-		if wait <= 0 || e.ctx.Err() != nil {
+		j, wait, err := e.repeated(c, o)
+		switch {
+		case j != nil || err != nil:
 			return j, err
-		}
-		moved := e.moved
-		e.mu.Unlock()
-		await(sender, moved, wait)
-		e.mu.Lock()
-		if !o.Async && sender.Err() != nil {
+		case wait <= 0 || e.ctx.Err() != nil:
+			return e.start(o)
+		case !e.awaitUnlocked(sender, e.moved, wait):
 			return nil, errors.New("the client went before its job started")
 		}
 		if err := e.follow(o); err != nil {
@@ -71,23 +62,20 @@ func (e *Engine) awaitTurn(c *call, o *Order) (*job, error) {
 }
 
 // attend ties a job to a client until that is answered or leaves, and lets go of e.mu meanwhile.
-func (e *Engine) attend(c *call, async bool) {
-	j := c.job
+func (e *Engine) attend(c *call, j *job, async bool) {
+	defer e.announce()
+	c.job, j.latest = j, c
 	if !j.hasID && (!async || j.rerun != rules.Harmless) {
 		e.calls = append(e.calls, c)
 	}
-	j.clients++
-	j.latest = c
-	j.detached = j.detached || async
 	j.hold(holdGone, false)
-	e.mu.Unlock()
+	j.clients++
 	if async {
-		await(c.client, j.begun, grace) // long enough to learn the cut-offs, or that there is no such backup
+		j.detached = true
+		e.awaitUnlocked(c.client, j.begun, grace) // long enough to learn the cut-offs, or that there is no such backup
 	} else {
-		await(c.client, j.done, forever)
+		e.awaitUnlocked(c.client, j.done, forever)
 	}
-	e.mu.Lock()
-	defer e.announce()
 	j.clients--
 	j.latest = c
 	if c.client.Err() == nil {
@@ -121,10 +109,4 @@ func (e *Engine) expire(c *call) {
 	if c.job.latest == c {
 		c.job.cancel(cancelled("its client went, and no re-send continued it"))
 	}
-}
-
-// announce wakes the senders that wait their turn.
-func (e *Engine) announce() {
-	close(e.moved)
-	e.moved = make(chan struct{})
 }

@@ -25,13 +25,7 @@ type Metrics struct {
 	took                                         *prometheus.HistogramVec
 
 	mu      sync.Mutex
-	counted map[jobRun][]sweep.RuleCounts // what has been added for each job under way
-}
-
-// jobRun tells jobs apart, since an ID can be used again.
-type jobRun struct {
-	id      string
-	started time.Time
+	counted map[engine.Identity][]sweep.RuleCounts // what has been added for each job under way
 }
 
 // New starts every count at zero.
@@ -43,7 +37,7 @@ func New() *Metrics {
 		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m := &Metrics{
-		registry: registry, counted: map[jobRun][]sweep.RuleCounts{},
+		registry: registry, counted: map[engine.Identity][]sweep.RuleCounts{},
 		running:  add.NewGauge(prometheus.GaugeOpts{Name: "jobs_running", Help: "Jobs under way, paused ones included."}),
 		jobs:     counter("jobs_total", "Jobs that have ended, by state.", "state"),
 		keys:     counter("keys_total", "Keys counted by jobs. The rule is empty for one given in a command.", "rule", "dry", "result"),
@@ -79,7 +73,7 @@ func (m *Metrics) JobEnded(s engine.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.count(&s)
-	delete(m.counted, jobRun{s.ID, s.Started})
+	delete(m.counted, s.Identity())
 	m.running.Dec()
 	m.jobs.WithLabelValues(string(s.State)).Inc()
 	if s.Named && s.State != engine.Failed && s.State != engine.Cancelled {
@@ -103,7 +97,7 @@ func (m *Metrics) catchUp(e *engine.Engine) {
 
 // count adds what is new in a job's counts to those of its rules.
 func (m *Metrics) count(s *engine.Status) {
-	run, now := jobRun{s.ID, s.Started}, s.Rules
+	run, now := s.Identity(), s.Rules
 	if !s.Named {
 		now = []sweep.RuleCounts{{Counts: s.Counts}}
 	}
