@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -17,7 +18,6 @@ type client struct {
 	table   *command.Table
 	session *command.Session
 	out     encoder
-	stopped bool // the commands that are left are not run
 
 	pending     []command.Started
 	pendingCost int
@@ -41,28 +41,22 @@ func (c *client) handle(cmd redcon.Command) {
 	defer c.conn.survive()
 	words := c.conn.words(cmd.Args)
 	switch {
-	case c.stopped || c.conn.ctx.Err() != nil || c.conn.server.draining.Err() != nil:
-		c.stop(io.EOF)
+	case c.conn.ctx.Err() != nil || c.conn.server.draining.Err() != nil:
+		c.conn.end(io.EOF)
 	case len(words) == 0:
 	case strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:"):
 		// A web page can make a browser send commands as the body of a request.
 		c.conn.server.warn("closed a connection that spoke HTTP", "client", c.session.Addr)
-		c.stop(io.EOF)
+		c.conn.end(io.EOF)
 	default:
 		c.run(words)
 	}
 	if c.session.Quit {
-		c.stop(io.EOF)
+		c.conn.end(io.EOF)
 	}
 	if !c.conn.more() {
 		c.collect()
 		c.out.buffered = 0 // redcon flushes next
-	}
-}
-
-func (c *client) stop(cause error) {
-	if !c.stopped {
-		c.stopped, c.conn.err = true, cause
 	}
 }
 
@@ -81,7 +75,7 @@ func (c *client) run(words []string) {
 
 	c.collect()
 	if err := c.conn.reserve(cost); err != nil {
-		c.stop(err)
+		c.conn.end(err)
 		return
 	}
 	defer c.conn.room.Release()
@@ -149,7 +143,7 @@ func (c *client) finish() {
 	defer c.conn.hangUp()
 	defer c.conn.survive()
 	c.collect()
-	if refused, ok := errors.AsType[refusal](c.conn.err); ok {
+	if refused, ok := errors.AsType[refusal](context.Cause(c.conn.ctx)); ok {
 		c.out.to.WriteError(string(refused))
 	}
 	c.conn.renewDeadline()

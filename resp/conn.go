@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -32,10 +31,9 @@ type conn struct {
 	net.Conn
 	server  *Server
 	session *command.Session
-	ctx     context.Context
-	gone    context.CancelCauseFunc
+	ctx     context.Context // its cause is why no more commands are run
+	end     context.CancelCauseFunc
 	release func()    // closes the socket and frees its place
-	err     error     // why no more commands are read
 	loginBy time.Time // for the TLS handshake and AUTH
 
 	input  framer
@@ -63,19 +61,22 @@ func (c *conn) Read(p []byte) (n int, err error) {
 			if !errors.Is(err, io.EOF) { // a bare connect is a health check
 				c.server.warn("TLS handshake failed", "client", c.session.Addr, "error", err)
 			}
-			c.err = err
+			c.end(err)
 		}
 	}
-	for c.err == nil {
-		n, c.err = c.pass(p[:min(len(p), chunkBytes)])
+	for c.ctx.Err() == nil {
+		n, err = c.pass(p[:min(len(p), chunkBytes)])
 		if n > 0 {
-			return n, nil
+			return n, nil // the next pass meets any error again
 		}
-		if c.err == nil {
-			c.err = c.receive()
+		if err == nil {
+			err = c.receive()
+		}
+		if err != nil {
+			c.end(err) // a reset tells the engine that the last reply was not read
 		}
 	}
-	return 0, c.err
+	return 0, io.EOF
 }
 
 // pass moves the commands that have arrived into p. Until the client has logged
@@ -156,7 +157,7 @@ func (c *conn) receive() error {
 	}
 	_ = c.SetReadDeadline(deadline)
 	// Shutdown ends draining and then sets a deadline, so this check must follow ours.
-	err := cmp.Or(c.server.draining.Err(), c.ctx.Err())
+	err := c.server.draining.Err()
 	if err == nil {
 		err = c.input.fill(c.Conn, most)
 	}
@@ -194,7 +195,7 @@ func (c *conn) watch() (stop func()) {
 			}
 		}
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			c.gone(err)
+			c.end(err)
 		}
 	}()
 	return func() {
@@ -219,7 +220,7 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.server.warn("dropped a client that does not read its replies", "client", c.session.Addr)
 	}
 	if err != nil {
-		c.gone(err)
+		c.end(err)
 	}
 	return n, err
 }
@@ -235,7 +236,7 @@ func (c *conn) Close() error { return nil }
 // resets the connection, and the client may lose what it has not yet read.
 func (c *conn) hangUp() {
 	defer c.release()
-	c.gone(c.err) // a reset tells the engine that the last reply was not read
+	c.end(io.EOF)
 	c.input, c.ahead, c.passed = framer{}, nil, nil
 	c.room.Release()
 	c.aheadRoom.Release()
@@ -249,7 +250,6 @@ func (c *conn) hangUp() {
 func (c *conn) survive() {
 	if cause := recover(); cause != nil {
 		c.server.table.Log.Error("connection panicked", "panic", cause, "stack", string(debug.Stack()))
-		c.err = errors.New("internal error")
-		c.gone(c.err)
+		c.end(errors.New("internal error"))
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/redsweep/redsweep/engine/aset"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
@@ -17,32 +18,32 @@ type encoder struct {
 
 // reply writes in RESP2 or RESP3. An error stays in redcon's writer.
 func (e *encoder) reply(r command.Reply, resp3 bool) {
-	switch kind := r.Kind; {
-	case kind == command.KindInt:
+	switch {
+	case r.Kind == command.KindInt:
 		e.to.WriteInt64(r.Int)
-	case kind == command.KindBulk:
+	case r.Kind == command.KindBulk:
 		e.bulk(r.Text)
-	case kind == command.KindSimple:
+	case r.Kind == command.KindSimple:
 		e.to.WriteString(r.Text)
-	case kind == command.KindError:
+	case r.Kind == command.KindError:
 		e.to.WriteError(r.Text)
-	case kind == command.KindArray:
-		e.to.WriteArray(r.Len())
-	case kind == command.KindMap && resp3:
+	case r.Kind == command.KindArray:
+		e.to.WriteArray(r.Len)
+	case r.Kind == command.KindMap && resp3:
 		e.raw("%" + strconv.Itoa(len(r.Fields)) + "\r\n")
-	case kind == command.KindMap:
+	case r.Kind == command.KindMap:
 		e.to.WriteArray(2 * len(r.Fields))
-	case kind == command.KindDouble && resp3:
-		e.raw("," + command.FormatDouble(r.Float) + "\r\n")
-	case kind == command.KindDouble:
-		e.bulk(command.FormatDouble(r.Float))
+	case r.Kind == command.KindDouble && resp3:
+		e.raw("," + aset.FormatScore(r.Float) + "\r\n")
+	case r.Kind == command.KindDouble:
+		e.bulk(aset.FormatScore(r.Float))
 	case resp3:
 		e.raw("_\r\n")
 	default:
 		e.to.WriteNull()
 	}
 	e.wrote(len(r.Text))
-	for i := range r.Len() {
+	for i := range r.Len {
 		e.reply(r.Item(i), resp3)
 	}
 	for i := range r.Fields {

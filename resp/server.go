@@ -121,9 +121,10 @@ type acceptor struct {
 
 // Accept gives each socket its wrapper. It waits for nothing else, so a TLS handshake is left to the first read.
 func (a acceptor) Accept() (net.Conn, error) {
+	s := a.server
 	for {
 		socket, err := a.Listener.Accept()
-		switch s := a.server; {
+		switch {
 		case err != nil:
 			return nil, err
 		case s.Clients() < s.options.MaxClients:
@@ -131,7 +132,7 @@ func (a acceptor) Accept() (net.Conn, error) {
 		case s.refusals.Load() < maxRefusals:
 			s.warn("refused a client: too many are connected", "client", socket.RemoteAddr(), "limit", s.options.MaxClients)
 			c := s.wrap(socket, &s.refusals)
-			c.err = errTooMany
+			c.end(errTooMany)
 			return c, nil
 		}
 		_ = socket.Close()
@@ -151,7 +152,7 @@ func (s *Server) wrap(socket net.Conn, count *atomic.Int64) *conn {
 		room:      s.commands.Share(OwnBytes),
 		aheadRoom: s.ahead.Share(2 * chunkBytes),
 	}
-	c.ctx, c.gone = context.WithCancelCause(s.ctx)
+	c.ctx, c.end = context.WithCancelCause(s.ctx)
 	if s.options.TLS != nil {
 		c.Conn = tls.Server(socket, s.options.TLS)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/redsweep/redsweep/engine"
+	"github.com/redsweep/redsweep/engine/aset"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
@@ -25,8 +26,8 @@ func printReply(r command.Reply) {
 			rows = append(rows, []string{printable(f.Name), inline(f.Value)})
 		}
 		printColumns("", rows)
-	case len(r.Items) > 0:
-		for i, item := range r.Items {
+	case r.Len > 0:
+		for i, item := range r.Items() {
 			if i > 0 && item.Kind == command.KindMap {
 				fmt.Println()
 			}
@@ -44,11 +45,11 @@ func inline(r command.Reply) string {
 	case command.KindInt:
 		return strconv.FormatInt(r.Int, 10)
 	case command.KindDouble:
-		return command.FormatDouble(r.Float)
+		return aset.FormatScore(r.Float)
 	case command.KindSimple, command.KindBulk, command.KindError:
 		return printable(r.Text)
 	case command.KindArray:
-		for _, item := range r.Items {
+		for _, item := range r.Items() {
 			parts = append(parts, inline(item))
 		}
 	case command.KindMap:

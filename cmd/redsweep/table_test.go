@@ -1,7 +1,6 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -14,8 +13,6 @@ import (
 	"github.com/redsweep/redsweep/rules/format"
 )
 
-var update = flag.Bool("update", false, "write docs/commands.md")
-
 // fullTable is for its rows. It runs no command.
 func fullTable(t *testing.T) *command.Table {
 	s, err := (&config{}).newSidecar(format.Server{}, nil, nil)
@@ -26,16 +23,12 @@ func fullTable(t *testing.T) *command.Table {
 	return s.table
 }
 
-func TestReferencePage(t *testing.T) {
-	const path = "../../docs/commands.md"
-	want := fullTable(t).Reference()
-	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
+func TestEveryCommandIsInTheReference(t *testing.T) {
+	page, err := os.ReadFile("../../docs/commands.md")
+	for _, row := range fullTable(t).Rows() {
+		if !strings.Contains(string(page), "\n## "+row.Name+"\n") {
+			t.Errorf("docs/commands.md lacks %s (%v); add its rows to TestReferencePage in resp/command", row.Name, err)
 		}
-	}
-	if got, err := os.ReadFile(path); err != nil || string(got) != want {
-		t.Errorf("%s is not what the table gives (%v); run go test ./cmd/redsweep -run ReferencePage -update", path, err)
 	}
 }
 

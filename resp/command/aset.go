@@ -6,7 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redsweep/redsweep/engine/aset"
 	"github.com/redsweep/redsweep/rules"
@@ -14,7 +13,7 @@ import (
 
 // ASetRows are the sharded sorted sets. The sets may be nil if they are never run.
 func ASetRows(s *aset.Sets) []Row {
-	a := &asets{sets: s, open: map[*Session]*aset.Pipeline{}}
+	a := &asets{s}
 	name, member := Value("name"), Value("member")
 	rows := []Row{{
 		Name: "ASET.CREATE", Summary: "Make a sharded sorted set with chosen settings.",
@@ -59,11 +58,7 @@ func ASetRows(s *aset.Sets) []Row {
 	return rows
 }
 
-type asets struct {
-	sets *aset.Sets
-	mu   sync.Mutex
-	open map[*Session]*aset.Pipeline // of the clients that have commands under way
-}
+type asets struct{ sets *aset.Sets }
 
 func (a *asets) named(handler func(*Call, aset.Name) Reply) func(*Call) Reply {
 	return func(c *Call) Reply {
@@ -75,28 +70,29 @@ func (a *asets) named(handler func(*Call, aset.Name) Reply) func(*Call) Reply {
 	}
 }
 
-// pipelined starts a command in the client's pipeline, which its first command finishes for all.
-func (a *asets) pipelined(c *Call, start func(*aset.Pipeline) *aset.Op, reply func(*Call, *aset.Op) Reply) Reply {
-	a.mu.Lock()
-	p, joined := a.open[c.Session]
-	if !joined {
-		p = a.sets.Pipeline()
-		a.open[c.Session] = p
+// pipeline holds the client's commands that are under way.
+func (a *asets) pipeline(c *Call) *aset.Pipeline {
+	if c.asets == nil {
+		c.asets = a.sets.Pipeline()
 	}
-	a.mu.Unlock()
-	op := start(p)
+	return c.asets
+}
+
+// pendingOp is the reply to a command in the client's pipeline. The first to be waited for finishes them all.
+func pendingOp(c *Call, op *aset.Op, reply func(*Call, *aset.Op) Reply) Reply {
 	return Pending(func() Reply {
-		if !joined {
-			a.mu.Lock()
-			delete(a.open, c.Session)
-			a.mu.Unlock()
-			p.Finish()
+		pipeline := c.asets
+		c.asets = nil
+		if pipeline != nil {
+			pipeline.Finish()
 		}
 		return replyOr(op.Err, reply(c, op))
 	})
 }
 
 func countReply(_ *Call, op *aset.Op) Reply { return Int(op.Count) }
+
+func foundReply(c *Call, op *aset.Op) Reply { return scoreReply(c, op.Found) }
 
 // scoreReply keeps the server's own digits where the protocol has only text.
 func scoreReply(c *Call, m aset.Member) Reply {
@@ -114,11 +110,11 @@ func membersReply(c *Call, members []aset.Member, scores, paired bool) Reply {
 	var reply Reply
 	switch {
 	case !scores:
-		reply = lazyArray(len(members), func(i int) Reply { return Bulk(members[i].Name) })
+		reply = ArrayOf(members, func(m aset.Member) Reply { return Bulk(m.Name) })
 	case paired && c.Protocol == 3:
-		reply = lazyArray(len(members), func(i int) Reply { return Array(Bulk(members[i].Name), scoreReply(c, members[i])) })
+		reply = ArrayOf(members, func(m aset.Member) Reply { return Array(Bulk(m.Name), scoreReply(c, m)) })
 	default:
-		reply = lazyArray(2*len(members), func(i int) Reply {
+		reply = arrayOfLen(2*len(members), func(i int) Reply {
 			if i%2 == 0 {
 				return Bulk(members[i/2].Name)
 			}
@@ -173,7 +169,7 @@ func (a *asets) add(c *Call, name aset.Name) Reply {
 		}
 		members[i] = aset.Member{Name: c.Args[2+2*i], Score: score}
 	}
-	return a.pipelined(c, func(p *aset.Pipeline) *aset.Op { return p.Add(name, members) }, countReply)
+	return pendingOp(c, a.pipeline(c).Add(name, members), countReply)
 }
 
 func (a *asets) remove(c *Call, name aset.Name) Reply {
@@ -181,12 +177,11 @@ func (a *asets) remove(c *Call, name aset.Name) Reply {
 	for i := range members {
 		members[i].Name = c.Args[1+i]
 	}
-	return a.pipelined(c, func(p *aset.Pipeline) *aset.Op { return p.Remove(name, members) }, countReply)
+	return pendingOp(c, a.pipeline(c).Remove(name, members), countReply)
 }
 
 func (a *asets) score(c *Call, name aset.Name) Reply {
-	return a.pipelined(c, func(p *aset.Pipeline) *aset.Op { return p.Score(name, c.Args[1]) },
-		func(c *Call, op *aset.Op) Reply { return scoreReply(c, op.Found) })
+	return pendingOp(c, a.pipeline(c).Score(name, c.Args[1]), foundReply)
 }
 
 func (a *asets) pop(c *Call, name aset.Name) Reply {

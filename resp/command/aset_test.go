@@ -26,7 +26,7 @@ func asClientSees(r Reply) any {
 		return r.Int
 	case KindArray:
 		items := []any{}
-		for _, item := range r.Items {
+		for _, item := range r.Items() {
 			items = append(items, asClientSees(item))
 		}
 		return items
@@ -124,7 +124,7 @@ func TestASetCanBeShrunkOnAFullServer(t *testing.T) {
 	server.Client.ConfigSet(t.Context(), "maxmemory", "1")
 	converse(t, table, s, "ASET.ADD q 4 d", "OOM", "ASET.REM q a b", "2", "ASET.CARD q", "1")
 	for _, line := range []string{"ASET.RANGE q 0 9", "ASET.POP q"} {
-		if r := table.Do(t.Context(), s, strings.Fields(line)...); len(r.Items) == 0 && !strings.Contains(r.Text, "OOM") {
+		if r := table.Do(t.Context(), s, strings.Fields(line)...); r.Len == 0 && !strings.Contains(r.Text, "OOM") {
 			t.Errorf("%s: got %+v, want the member or the cause", line, r)
 		}
 	}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine"
@@ -103,20 +104,10 @@ func (h cleaner) jobs(c *Call) Reply {
 		return Fail(err)
 	}
 	owner := jobOwner(c, AccessRead)
-	var list []Reply
-	for _, s := range history {
-		if owner == "" || owner == s.User {
-			list = append(list, listedJob(&s))
-		}
-	}
-	return Array(list...)
+	history = slices.DeleteFunc(history, func(s engine.Status) bool { return owner != "" && owner != s.User })
+	return ArrayOf(history, listedJob)
 }
 
 func (h cleaner) rules(*Call) Reply { return ArrayOf(h.engine.Rules(), listedRule) }
 
-func (h cleaner) reload(*Call) Reply {
-	if err := h.engine.Reload(); err != nil {
-		return Fail(err)
-	}
-	return OK()
-}
+func (h cleaner) reload(*Call) Reply { return replyOr(h.engine.Reload(), OK()) }

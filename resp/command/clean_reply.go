@@ -81,8 +81,8 @@ func reportGroup(g shape.Group) Reply {
 	)
 }
 
-func listedJob(s *engine.Status) Reply {
-	fields := jobSummary(s)
+func listedJob(s engine.Status) Reply {
+	fields := jobSummary(&s)
 	if s.State == "" { // only its backup remembers it
 		fields = []Field{{"job", Bulk(s.ID)}, {"dry", Bool(false)}, {"state", Null()}, {"command", Bulk(s.Command)}}
 	}

@@ -254,6 +254,10 @@ func TestCleanUndoAfterARestart(t *testing.T) {
 	c.expect("CLEAN.UNDO nothing", "ERR", "no backup")
 	c.expect("CLEAN.UNDO "+id+" DRY", "dry:1", "changed:4", "command:CLEAN.UNDO "+id+" DRY")
 	c.expect("CLEAN.UNDO "+id, "state:partial", "changed:4", "skipped:1")
+	c.expect("CLEAN.UNDO "+id, "state:partial", "changed:0", "skipped:1")
+	before.expect("CLEAN.JOBS", "undo:1")
+	server.Client.Del(t.Context(), "k:0")
+	c.expect("CLEAN.UNDO "+id, "state:done", "changed:1")
 	c.expect("CLEAN.UNDO "+id, "changed:0", "undone already")
 	before.expect("CLEAN.JOBS", "undo:0")
 	if n := server.Client.DBSize(t.Context()).Val(); n != 5 {

@@ -1,10 +1,14 @@
 package command
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"math"
-	"strconv"
 	"unicode/utf8"
+
+	"github.com/redsweep/redsweep/engine/aset"
 )
 
 // Kind says which fields of a Reply hold its value.
@@ -17,7 +21,7 @@ const (
 	KindBulk         // Text, which may hold any bytes
 	KindInt          // Int
 	KindDouble       // Float
-	KindArray        // Len and Item; in what Table.Do returns, also Items
+	KindArray        // Len and Item
 	KindMap          // Fields
 	KindError        // Text, Usage and Detail
 	kindPending      // wait; the table resolves it, so that no caller sees one
@@ -29,13 +33,13 @@ type Reply struct {
 	Usage   bool // the error lies in how the command was written
 	Counted bool // the session's Room covers it already, so it is never refused
 	Int     int64
+	Len     int
 	Float   float64
 	Text    string
-	Items   []Reply
 	Fields  []Field
 	Detail  *Reply // the status of the job that an error is about; not sent over RESP
 	wait    func() Reply
-	item    func(i int) Reply // with Int, in place of Items
+	Item    func(i int) Reply
 }
 
 // Field is an entry of a map. Maps keep their order.
@@ -71,74 +75,41 @@ func Bool(b bool) Reply {
 func Double(f float64) Reply { return Reply{Kind: KindDouble, Float: f} }
 
 // Array is a list of replies.
-func Array(items ...Reply) Reply { return Reply{Kind: KindArray, Items: items} }
+func Array(items ...Reply) Reply { return ArrayOf(items, func(item Reply) Reply { return item }) }
 
 // ArrayOf is the array that holds reply(v) for each of values.
 func ArrayOf[T any](values []T, reply func(T) Reply) Reply {
-	items := make([]Reply, len(values))
-	for i, v := range values {
-		items[i] = reply(v)
-	}
-	return Array(items...)
+	return arrayOfLen(len(values), func(i int) Reply { return reply(values[i]) })
 }
 
 // Strings is an array of bulk strings.
-func Strings(texts []string) Reply {
-	return lazyArray(len(texts), func(i int) Reply { return Bulk(texts[i]) })
+func Strings(texts []string) Reply { return ArrayOf(texts, Bulk) }
+
+// arrayOfLen makes each item when it is asked for, since a Reply is many times the size of a short text.
+func arrayOfLen(n int, item func(i int) Reply) Reply {
+	return Reply{Kind: KindArray, Len: n, Item: item}
 }
 
-// lazyArray makes each item as it is written, since a Reply is many times the size of a short text.
-func lazyArray(n int, item func(i int) Reply) Reply {
-	return Reply{Kind: KindArray, Int: int64(n), item: item}
-}
-
-// Len is the number of an array's items.
-func (r *Reply) Len() int {
-	if r.item != nil {
-		return int(r.Int)
+// Items returns all of an array's items at once.
+func (r Reply) Items() []Reply {
+	items := make([]Reply, r.Len)
+	for i := range items {
+		items[i] = r.Item(i)
 	}
-	return len(r.Items)
-}
-
-// Item is an item of an array.
-func (r *Reply) Item(i int) Reply {
-	if r.item != nil {
-		return r.item(i)
-	}
-	return r.Items[i]
+	return items
 }
 
 // Size is about how much memory the reply keeps in use.
 func (r Reply) Size() int {
-	const replyBytes, textBytes = 128, 16
-	size := textBytes + len(r.Text) + replyBytes*(len(r.Items)+len(r.Fields))
-	for i := range r.Len() {
+	const fieldBytes, textBytes = 128, 16
+	size := textBytes + len(r.Text)
+	for i := range r.Len {
 		size += r.Item(i).Size()
 	}
 	for i := range r.Fields {
-		size += r.Fields[i].Value.Size()
+		size += fieldBytes + r.Fields[i].Value.Size()
 	}
 	return size
-}
-
-// expand gives every array in the reply its Items.
-func (r *Reply) expand() {
-	if r.item != nil {
-		items := make([]Reply, r.Len())
-		for i := range items {
-			items[i] = r.item(i)
-		}
-		*r = Array(items...)
-	}
-	for i := range r.Items {
-		r.Items[i].expand()
-	}
-	for i := range r.Fields {
-		r.Fields[i].Value.expand()
-	}
-	if r.Detail != nil {
-		r.Detail.expand()
-	}
 }
 
 // Map is an ordered map, which RESP2 carries as a flat array of names and values.
@@ -159,21 +130,6 @@ func (r Reply) Get(name string) Reply {
 	return Null()
 }
 
-// FormatDouble writes a number as Redis writes a score.
-func FormatDouble(f float64) string {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f):
-		return "nan"
-	case math.IsInf(f, 1):
-		return "inf"
-	case math.IsInf(f, -1):
-		return "-inf"
-	case size >= 1 && size < 1e17:
-		return strconv.FormatFloat(f, 'f', -1, 64)
-	}
-	return strconv.FormatFloat(f, 'g', -1, 64)
-}
-
 // MarshalJSON keeps the order of maps. Text that is not UTF-8 becomes
 // {"base64": "..."}, an infinity "inf" or "-inf", and an error {"error": "..."}.
 func (r Reply) MarshalJSON() ([]byte, error) {
@@ -187,15 +143,11 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 		return json.Marshal(r.Int)
 	case KindDouble:
 		if math.IsInf(r.Float, 0) || math.IsNaN(r.Float) {
-			return json.Marshal(FormatDouble(r.Float))
+			return json.Marshal(aset.FormatScore(r.Float))
 		}
 		return json.Marshal(r.Float)
 	case KindArray:
-		r.expand()
-		if r.Items == nil {
-			return []byte("[]"), nil
-		}
-		return json.Marshal(r.Items)
+		return json.Marshal(r.Items())
 	case KindMap:
 		return marshalFields(r.Fields)
 	case KindError:
@@ -206,20 +158,14 @@ func (r Reply) MarshalJSON() ([]byte, error) {
 }
 
 func marshalFields(fields []Field) ([]byte, error) {
-	out := []byte{'{'}
+	pairs := make([][]byte, len(fields))
 	for i, field := range fields {
-		name, err := json.Marshal(field.Name)
-		if err != nil {
+		name, errName := json.Marshal(field.Name)
+		value, errValue := field.Value.MarshalJSON()
+		if err := cmp.Or(errName, errValue); err != nil {
 			return nil, err
 		}
-		value, err := field.Value.MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(append(append(out, name...), ':'), value...)
+		pairs[i] = fmt.Appendf(nil, "%s:%s", name, value)
 	}
-	return append(out, '}'), nil
+	return fmt.Appendf(nil, "{%s}", bytes.Join(pairs, []byte(","))), nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 
+	"github.com/redsweep/redsweep/engine/aset"
 	"github.com/redsweep/redsweep/engine/budget"
 )
 
@@ -57,7 +58,7 @@ type Call struct {
 }
 
 // Session is what a client has set on its connection. Only the connection
-// commands change it, and never while another command is under way.
+// commands change that, and never while another command is under way.
 type Session struct {
 	User       *User // nil until the client has authenticated
 	ID         int64
@@ -72,7 +73,8 @@ type Session struct {
 	// may take it beforehand, and then marks its reply as Counted.
 	Room *budget.Share
 
-	inTransaction bool // between MULTI and its EXEC or DISCARD
+	inTransaction bool           // between MULTI and its EXEC or DISCARD
+	asets         *aset.Pipeline // its ASET commands that are under way, or nil
 }
 
 // LocalSession is the session of a command given to the program itself, by

@@ -94,9 +94,7 @@ func (t *Table) Do(ctx context.Context, s *Session, words ...string) Reply {
 		return Usagef("no command given; CLEAN.HELP lists them")
 	}
 	started := t.Start(ctx, s, words)
-	reply := started.Wait()
-	reply.expand()
-	return reply
+	return started.Wait()
 }
 
 // Started is a command whose handler has returned, though its reply may be pending.

@@ -150,14 +150,14 @@ func TestOneRowFeedsHelpDocsAndReference(t *testing.T) {
 			`{"name":"choice","type":"oneof","arguments":[{"name":"del","type":"pure-token","token":"DEL"}`,
 	)
 	docs := table.Do(t.Context(), LocalSession(0), "COMMAND", "DOCS").Get("clean.run")
-	if flag := docs.Get("arguments").Items[0].Get("flags").Items[0]; flag.Kind != KindSimple {
+	if flag := docs.Get("arguments").Item(0).Get("flags").Item(0); flag.Kind != KindSimple {
 		t.Error("redis-cli aborts on a flag that is not a simple string")
 	}
 	for _, want := range []string{
 		"| [CLEAN.RUN](#cleanrun) | Sweep. |\n", "## CLEAN.RUN\n\n```\n" + line + "\n```\n",
 		"\nFirst \\* paragraph.\n\nSecond `*`.\n", "| `DEL\\|UNLINK` | Removes the key. |\n", "```\nCLEAN.RUN MATCH a DEL\n```\n",
 	} {
-		if !strings.Contains(table.Reference(), want) {
+		if !strings.Contains(referencePage(table), want) {
 			t.Errorf("the reference lacks %q", want)
 		}
 	}
@@ -202,13 +202,5 @@ func TestReplyAsJSON(t *testing.T) {
 	const want = `[{"error":"ERR failed"},{"z":[9223372036854775807,1,null,[],{}],"a":[{"base64":"dDr/"},"x\ny"],"m":[0.5,"inf"]}]`
 	if got, err := json.Marshal(Array(Failf("failed"), tree)); string(got) != want {
 		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestFormatDouble(t *testing.T) {
-	for f, want := range map[float64]string{0: "0", 0.1: "0.1", -3: "-3", 1798761600000: "1798761600000", 1e300: "1e+300", 1e-9: "1e-09"} {
-		if got := FormatDouble(f); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
 	}
 }
