@@ -155,3 +155,17 @@ func TestATrickleDoesNotRenewTheWriteDeadline(t *testing.T) {
 	}
 	t.Fatal("one reply was let take five times the time-out")
 }
+
+func TestASilentClientThatLeavesAShortReplyIsDropped(t *testing.T) {
+	t.Parallel()
+	ours, theirs := net.Pipe()
+	f := serve(t, nil, Options{WriteTimeout: 20 * time.Millisecond})
+	c := newClient(f.wrap(ours, &f.clients))
+	defer c.finish()
+	defer theirs.Close()
+	defer time.AfterFunc(patience, func() { t.Error("the server went on reading"); theirs.Close() }).Stop()
+	c.run([]string{"PING"})
+	if _, err := c.conn.Read(make([]byte, chunkBytes)); err == nil {
+		t.Fatal("the connection was kept")
+	}
+}

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -17,31 +18,36 @@ type client struct {
 	conn    *conn
 	table   *command.Table
 	session *command.Session
-	out     encoder
+	out     *bufio.Writer
 
 	pending     []command.Started
 	pendingCost int
 	pendingRoom *budget.Share
 }
 
-func newClient(rc redcon.Conn) *client {
-	conn := rc.NetConn().(*conn)
+func newClient(conn *conn) *client {
 	conn.session.Room = conn.server.replies.Share(OwnBytes)
-	return &client{
+	c := &client{
 		conn:        conn,
 		table:       conn.server.table,
 		session:     conn.session,
-		out:         encoder{to: redcon.BaseWriter(rc)},
+		out:         bufio.NewWriterSize(conn, chunkBytes),
 		pendingRoom: conn.server.ahead.Share(chunkBytes),
 	}
+	conn.idle = c.flush
+	return c
 }
 
-// handle is called for each command. redcon sends the replies when it runs out of them.
+// handle is called for each command.
 func (c *client) handle(cmd redcon.Command) {
 	defer c.conn.survive()
-	words := c.conn.words(cmd.Args)
+	words := c.conn.withheld
+	c.conn.withheld = nil
+	if words == nil {
+		words = texts(cmd.Args)
+	}
 	switch {
-	case c.conn.ctx.Err() != nil || c.conn.server.draining.Err() != nil:
+	case c.conn.server.draining.Err() != nil:
 		c.conn.end(io.EOF)
 	case len(words) == 0:
 	case strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:"):
@@ -54,10 +60,12 @@ func (c *client) handle(cmd redcon.Command) {
 	if c.session.Quit {
 		c.conn.end(io.EOF)
 	}
-	if !c.conn.more() {
-		c.collect()
-		c.out.buffered = 0 // redcon flushes next
-	}
+}
+
+// flush sends every reply that is owed.
+func (c *client) flush() {
+	c.collect()
+	_ = c.out.Flush() // a failure ends the connection
 }
 
 func (c *client) run(words []string) {
@@ -80,7 +88,7 @@ func (c *client) run(words []string) {
 	}
 	defer c.conn.room.Release()
 	if mode == command.Blocking {
-		if c.out.flush() != nil {
+		if c.out.Flush() != nil {
 			return
 		}
 		defer c.conn.watch()()
@@ -134,7 +142,7 @@ func (c *client) answer(reply command.Reply, mode command.Mode) {
 		}
 	}
 	c.conn.renewDeadline()
-	c.out.reply(reply, c.session.Protocol == 3)
+	encode(c.out, reply, c.session.Protocol == 3)
 	c.conn.renewDeadline() // the tail may be sent much later, after the next slow command
 }
 
@@ -144,8 +152,7 @@ func (c *client) finish() {
 	defer c.conn.survive()
 	c.collect()
 	if refused, ok := errors.AsType[refusal](context.Cause(c.conn.ctx)); ok {
-		c.out.to.WriteError(string(refused))
+		c.answer(command.Reply{Kind: command.KindError, Text: string(refused)}, command.Immediate)
 	}
-	c.conn.renewDeadline()
-	_ = c.out.flush() // the connection closes either way
+	c.flush()
 }

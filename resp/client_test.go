@@ -230,7 +230,7 @@ func TestTheContextSaysHowTheClientWent(t *testing.T) {
 func TestCommandsOfEverySizeKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	var sent, want strings.Builder
-	for _, size := range []int{0, batchBytes, chunkBytes, BufferBytes, 3 * BufferBytes} {
+	for _, size := range []int{0, 1 << 10, chunkBytes, BufferBytes, 3 * BufferBytes} {
 		for n := max(size-40, 0); n < size+5; n++ {
 			text := strings.Repeat("x", n)
 			sent.WriteString(frame("T.WORDS", text) + "\r\nT.WORDS inline\r\n" + frame("T.WORDS", "", "a"))

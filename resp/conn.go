@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/budget"
@@ -36,10 +36,11 @@ type conn struct {
 	release func()    // closes the socket and frees its place
 	loginBy time.Time // for the TLS handshake and AUTH
 
-	input  framer
-	passed [][]string    // for each command that redcon has yet to run: nil, or the words behind a standIn
-	room   *budget.Share // for a command that runs alone, from when it outgrows the buffer
-	sendBy time.Time     // for the rest of that command
+	input    framer
+	withheld []string      // the words behind a standIn, or nil
+	idle     func()        // called when every command that has arrived has been handled
+	room     *budget.Share // for a command that runs alone, from when it outgrows the buffer
+	sendBy   time.Time     // for the rest of that command
 
 	ahead     net.Buffers // read while a command blocked
 	aheadRoom *budget.Share
@@ -53,7 +54,8 @@ func (c *conn) bounds() *bounds {
 	return &commandBounds
 }
 
-// Read fills p with whole commands.
+// Read puts one whole command in p. redcon handles that before it reads again, so
+// an AUTH lifts the bounds for the very next.
 func (c *conn) Read(p []byte) (n int, err error) {
 	defer c.survive()
 	if secure, ok := c.Conn.(*tls.Conn); ok {
@@ -67,9 +69,10 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	for c.ctx.Err() == nil {
 		n, err = c.pass(p[:min(len(p), chunkBytes)])
 		if n > 0 {
-			return n, nil // the next pass meets any error again
+			return n, nil
 		}
 		if err == nil {
+			c.idle()
 			err = c.receive()
 		}
 		if err != nil {
@@ -79,50 +82,21 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	return 0, io.EOF
 }
 
-// pass moves the commands that have arrived into p. Until the client has logged
-// in it moves one, so that an AUTH lifts the bounds for the very next.
-func (c *conn) pass(p []byte) (n int, err error) {
-	for n == 0 || c.session.User != nil && n < batchBytes {
-		frame, err := c.input.peek(c.bounds())
-		if frame == nil {
-			return n, err
-		}
-		var words []string
-		switch {
-		case c.input.words == 0 || len(frame) > len(p):
-			if words, err = split(frame, c.bounds()); err != nil {
-				return n, err
-			}
-			n += copy(p[n:], standIn)
-		case len(frame) > len(p)-n:
-			return n, nil
-		default:
-			n += copy(p[n:], frame)
-		}
-		c.passed = append(c.passed, words)
-		c.input.discard()
+// pass moves the next command into p, if it has arrived.
+func (c *conn) pass(p []byte) (int, error) {
+	frame, err := c.input.peek(c.bounds())
+	if frame == nil {
+		return 0, err
 	}
-	return n, nil
-}
-
-// words returns the command that redcon has come to.
-func (c *conn) words(args [][]byte) []string {
-	words := c.passed[0]
-	c.passed = slices.Delete(c.passed, 0, 1)
-	if words == nil {
-		return texts(args)
+	defer c.input.discard()
+	if c.input.words > 0 && len(frame) <= len(p) {
+		return copy(p, frame), nil
 	}
-	return words
-}
-
-// more reports whether another command has arrived. redcon's PeekPipeline
-// cannot tell, since it stops wherever redcon's small buffer happens to end.
-func (c *conn) more() bool {
-	if len(c.passed) > 0 {
-		return true
+	c.withheld, err = split(frame, c.bounds())
+	if err != nil {
+		return 0, err
 	}
-	frame, _ := c.input.peek(c.bounds()) // pass meets the same error
-	return frame != nil
+	return copy(p, standIn), nil
 }
 
 // receive waits for more input. A command that outgrows the buffer first gets
@@ -157,7 +131,7 @@ func (c *conn) receive() error {
 	}
 	_ = c.SetReadDeadline(deadline)
 	// Shutdown ends draining and then sets a deadline, so this check must follow ours.
-	err := c.server.draining.Err()
+	err := cmp.Or(c.server.draining.Err(), c.ctx.Err())
 	if err == nil {
 		err = c.input.fill(c.Conn, most)
 	}
@@ -207,7 +181,7 @@ func (c *conn) watch() (stop func()) {
 // Write drops a client that does not take its replies. A large reply has one
 // deadline for each megabyte, so that a trickle cannot keep its room for days.
 func (c *conn) Write(p []byte) (int, error) {
-	if len(p) == 0 {
+	if len(p) == 0 { // redcon flushes its own, empty buffer after each command
 		return 0, nil
 	}
 	if c.written == 0 || c.written >= 1<<20 {
@@ -237,7 +211,7 @@ func (c *conn) Close() error { return nil }
 func (c *conn) hangUp() {
 	defer c.release()
 	c.end(io.EOF)
-	c.input, c.ahead, c.passed = framer{}, nil, nil
+	c.input, c.ahead, c.withheld = framer{}, nil, nil
 	c.room.Release()
 	c.aheadRoom.Release()
 	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bufio"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -9,75 +10,46 @@ import (
 	"github.com/redsweep/redsweep/resp/command"
 )
 
-// encoder writes replies to redcon's buffer. That would grow to hold a whole
-// pipeline's, and keep the memory, so it is flushed a chunk at a time.
-type encoder struct {
-	to       *redcon.Writer
-	buffered int // about how much has been written since flush
-}
-
-// reply writes in RESP2 or RESP3. An error stays in redcon's writer.
-func (e *encoder) reply(r command.Reply, resp3 bool) {
+// encode writes a reply in RESP2 or RESP3. An error stays in w. redcon's own
+// writer would grow to hold the largest reply, and keep the memory.
+func encode(w *bufio.Writer, r command.Reply, resp3 bool) {
+	b := w.AvailableBuffer()
 	switch {
 	case r.Kind == command.KindInt:
-		e.to.WriteInt64(r.Int)
+		b = redcon.AppendInt(b, r.Int)
 	case r.Kind == command.KindBulk:
-		e.bulk(r.Text)
+		_, _ = w.Write(appendHead(b, '$', len(r.Text)))
+		_, _ = w.WriteString(r.Text)
+		b = append(w.AvailableBuffer(), "\r\n"...)
 	case r.Kind == command.KindSimple:
-		e.to.WriteString(r.Text)
+		b = redcon.AppendString(b, r.Text)
 	case r.Kind == command.KindError:
-		e.to.WriteError(r.Text)
+		b = redcon.AppendError(b, r.Text)
 	case r.Kind == command.KindArray:
-		e.to.WriteArray(r.Len)
+		b = redcon.AppendArray(b, r.Len)
 	case r.Kind == command.KindMap && resp3:
-		e.raw("%" + strconv.Itoa(len(r.Fields)) + "\r\n")
+		b = appendHead(b, '%', len(r.Fields))
 	case r.Kind == command.KindMap:
-		e.to.WriteArray(2 * len(r.Fields))
+		b = redcon.AppendArray(b, 2*len(r.Fields))
 	case r.Kind == command.KindDouble && resp3:
-		e.raw("," + aset.FormatScore(r.Float) + "\r\n")
+		b = append(b, ","+aset.FormatScore(r.Float)+"\r\n"...)
 	case r.Kind == command.KindDouble:
-		e.bulk(aset.FormatScore(r.Float))
+		b = redcon.AppendBulkString(b, aset.FormatScore(r.Float))
 	case resp3:
-		e.raw("_\r\n")
+		b = append(b, "_\r\n"...)
 	default:
-		e.to.WriteNull()
+		b = redcon.AppendNull(b)
 	}
-	e.wrote(len(r.Text))
+	_, _ = w.Write(b)
 	for i := range r.Len {
-		e.reply(r.Item(i), resp3)
+		encode(w, r.Item(i), resp3)
 	}
-	for i := range r.Fields {
-		e.bulk(r.Fields[i].Name)
-		e.wrote(len(r.Fields[i].Name))
-		e.reply(r.Fields[i].Value, resp3)
-	}
-}
-
-func (e *encoder) bulk(text string) {
-	if len(text) <= chunkBytes {
-		e.to.WriteBulkString(text)
-		return
-	}
-	e.raw("$" + strconv.Itoa(len(text)) + "\r\n")
-	for ; len(text) > chunkBytes; text = text[chunkBytes:] {
-		e.raw(text[:chunkBytes])
-		_ = e.flush()
-	}
-	e.raw(text)
-	e.raw("\r\n")
-}
-
-func (e *encoder) raw(text string) { e.to.WriteRaw([]byte(text)) }
-
-// wrote counts a value with n bytes of text, and its framing.
-func (e *encoder) wrote(n int) {
-	e.buffered += n + 12
-	if e.buffered >= chunkBytes {
-		_ = e.flush()
+	for _, field := range r.Fields {
+		encode(w, command.Bulk(field.Name), resp3)
+		encode(w, field.Value, resp3)
 	}
 }
 
-func (e *encoder) flush() error {
-	e.buffered = 0
-	return e.to.Flush()
+func appendHead(b []byte, mark byte, n int) []byte {
+	return append(strconv.AppendInt(append(b, mark), int64(n), 10), "\r\n"...)
 }

@@ -27,13 +27,10 @@ const (
 	// CommandBudget. An inline command has to fit in it.
 	BufferBytes = 16 << 10
 
-	// chunkBytes is the size of redcon's read buffer, and about what its reply buffer is
-	// let grow to. While that cannot be sent, no more commands are read, so a client that
-	// writes a whole pipeline before it reads must keep the replies within what the sockets hold.
+	// chunkBytes is the size of redcon's read buffer, and of the reply buffer.
+	// While that cannot be sent, no more commands are read, so a client that writes a
+	// whole pipeline before it reads must keep the replies within what the sockets hold.
 	chunkBytes = 4 << 10
-
-	// batchBytes is about how much redcon is given at once. It parses that into several times the size.
-	batchBytes = 1 << 10
 
 	// fewClients is how many clients may each keep the buffers that make long pipelines faster.
 	fewClients = 128

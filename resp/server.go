@@ -1,6 +1,6 @@
 // Package resp is the wire: a redcon server that runs commands through a
 // command.Table and answers in RESP2 or RESP3. redcon has the accept loop, the
-// command loop and the reply buffer. Every limit is in conn, its view of a socket.
+// command loop and the parser. Every limit is in conn, its view of a socket.
 package resp
 
 import (
@@ -175,7 +175,7 @@ func (s *Server) serve() {
 	server := redcon.NewServer("",
 		func(rc redcon.Conn, cmd redcon.Command) { rc.Context().(*client).handle(cmd) },
 		func(rc redcon.Conn) bool {
-			rc.SetContext(newClient(rc))
+			rc.SetContext(newClient(rc.NetConn().(*conn)))
 			return true
 		},
 		// redcon calls this under the lock of its accept loop.

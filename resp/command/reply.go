@@ -120,16 +120,6 @@ func Map(fields ...Field) Reply { return Reply{Kind: KindMap, Fields: fields} }
 // result. See Pipelined.
 func Pending(wait func() Reply) Reply { return Reply{Kind: kindPending, wait: wait} }
 
-// Get returns the named field of a map, or null.
-func (r Reply) Get(name string) Reply {
-	for i := range r.Fields {
-		if r.Fields[i].Name == name {
-			return r.Fields[i].Value
-		}
-	}
-	return Null()
-}
-
 // MarshalJSON keeps the order of maps. Text that is not UTF-8 becomes
 // {"base64": "..."}, an infinity "inf" or "-inf", and an error {"error": "..."}.
 func (r Reply) MarshalJSON() ([]byte, error) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/upstream"
@@ -96,7 +98,8 @@ func TestKeysAreCountedAsAJobGoesAndOnlyOnce(t *testing.T) {
 	redistest.Eventually(t, "the count moves", func() bool { return changed() > 0 })
 	first := changed()
 	redistest.Eventually(t, "it moves again", func() bool { return changed() > first })
-	if state := m.do("CLEAN.RESUME slow RATE 1000000").Get("state").Text; state != "running" {
+	reply, _ := m.do("CLEAN.RESUME slow RATE 1000000").MarshalJSON()
+	if state := gjson.GetBytes(reply, "state").Str; state != "running" {
 		t.Fatalf("the job is %s", state)
 	}
 	m.do("CLEAN.WAIT slow")
