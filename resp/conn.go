@@ -164,7 +164,8 @@ func (c *conn) watch() (stop func()) {
 		for err == nil && len(c.ahead)*chunkBytes < MaxReadAhead && c.aheadRoom.Try((len(c.ahead)+1)*chunkBytes) {
 			chunk := make([]byte, chunkBytes)
 			var n int
-			if n, err = io.ReadFull(c.Conn, chunk); n > 0 {
+			n, err = io.ReadFull(c.Conn, chunk)
+			if n > 0 {
 				c.ahead = append(c.ahead, chunk[:n])
 			}
 		}
@@ -214,7 +215,8 @@ func (c *conn) hangUp() {
 	c.input, c.ahead, c.withheld = framer{}, nil, nil
 	c.room.Release()
 	c.aheadRoom.Release()
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+	half, ok := c.Conn.(interface{ CloseWrite() error })
+	if ok && half.CloseWrite() == nil {
 		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}

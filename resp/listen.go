@@ -32,10 +32,11 @@ func listen(address string, protected bool) (net.Listener, error) {
 // name without looking it up, since that may mean another address where Listen runs.
 func CheckAddress(address string, protected bool) error {
 	host, _, _ := net.SplitHostPort(address) // resolve reports the fault
-	if _, err := netip.ParseAddr(host); host != "" && err != nil || strings.HasPrefix(address, unixScheme) {
+	_, err := netip.ParseAddr(host)
+	if host != "" && err != nil || strings.HasPrefix(address, unixScheme) {
 		return nil
 	}
-	_, err := resolve(address, protected)
+	_, err = resolve(address, protected)
 	return err
 }
 
@@ -68,7 +69,8 @@ func listenUnix(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Chmod(hidden, socketMode); err == nil {
+	err = os.Chmod(hidden, socketMode)
+	if err == nil {
 		err = os.Rename(hidden, path)
 	}
 	if err != nil {
@@ -79,7 +81,8 @@ func listenUnix(path string) (net.Listener, error) {
 
 // checkVacant accepts a path with nothing there, or a socket whose process has died.
 func checkVacant(path string) error {
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().Type() != fs.ModeSocket {
 		return errors.New("the path exists and is not a socket; choose another")
 	}
 	conn, err := net.Dial("unix", path)

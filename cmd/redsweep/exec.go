@@ -66,7 +66,8 @@ func checkWords(flags *pflag.FlagSet, words []string) error {
 	}
 	for _, word := range words {
 		name, _, _ := strings.Cut(word, "=")
-		if name, ok := strings.CutPrefix(name, "--"); ok && flags.Lookup(name) != nil {
+		name, ok := strings.CutPrefix(name, "--")
+		if ok && flags.Lookup(name) != nil {
 			return fmt.Errorf("put --%s before the command, as in redsweep exec --json CLEAN.JOBS", name)
 		}
 	}

@@ -39,7 +39,8 @@ var bySeverity = []exitStatus{exitDone, exitPartial, exitUsage, exitFailed}
 
 func main() {
 	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.
-	if cores := runtime.NumCPU(); os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
+	cores := runtime.NumCPU()
+	if os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
 		runtime.GOMAXPROCS(cores - 1)
 	}
 	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
@@ -60,7 +61,8 @@ func main() {
 	}()
 
 	var status exitStatus
-	if err := rootCommand().ExecuteContext(ctx); err != nil && !errors.As(err, &status) {
+	err := rootCommand().ExecuteContext(ctx)
+	if err != nil && !errors.As(err, &status) {
 		printError(err.Error())
 		status = exitUsage
 	}
@@ -115,7 +117,8 @@ Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configurat
 }
 
 func programVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && version == "" {
 		return info.Main.Version
 	}
 	return version

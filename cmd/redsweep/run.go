@@ -60,14 +60,17 @@ func loadRuleFile(cmd *cobra.Command, args []string) (*config, []*group, error) 
 	from := source{flags: cmd.Flags(), file: cmp.Or(cmd.Flag("config").Value.String(),
 		os.Getenv(variable("rules")), os.Getenv(variable("config")), os.Getenv("RULES"), "rules.yaml")}
 	if len(args) > 0 {
-		if from.file = args[0]; from.file == "" {
+		from.file = args[0]
+		if from.file == "" {
 			return nil, nil, errors.New("the file's name is empty")
 		}
 	}
 	c, err := from.load()
-	if missing, ok := errors.AsType[*os.PathError](err); ok && len(args) == 0 && missing.Path == from.file {
+	missing, ok := errors.AsType[*os.PathError](err)
+	if ok && len(args) == 0 && missing.Path == from.file {
 		return nil, nil, fmt.Errorf("%w; name the file, as in %s FILE", err, cmd.CommandPath())
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	groups, err := c.groups()
@@ -79,11 +82,13 @@ func (c *config) groups() (groups []*group, err error) {
 	for _, r := range c.rules {
 		at := slices.IndexFunc(groups, func(g *group) bool { return address(c.url(g.server)) == address(c.url(r.Server)) })
 		if at < 0 {
-			at, groups = len(groups), append(groups, &group{})
+			at = len(groups)
+			groups = append(groups, &group{})
 		}
 		g := groups[at]
 		g.server, g.rules = cmp.Or(g.server, r.Server), append(g.rules, r)
-		if first, this := address(g.server.URL), address(r.Server.URL); this != "" && this != first {
+		first, this := address(g.server.URL), address(r.Server.URL)
+		if this != "" && this != first {
 			return nil, fmt.Errorf("--upstream cannot replace several servers, and the file names %s and %s", first, this)
 		}
 	}
@@ -91,7 +96,8 @@ func (c *config) groups() (groups []*group, err error) {
 		groups = []*group{{}}
 	}
 	for _, g := range groups {
-		if g.sidecar, err = c.newSidecar(g.server, g.rules, g.adjustForEnforceExpire); err != nil {
+		g.sidecar, err = c.newSidecar(g.server, g.rules, g.adjustForEnforceExpire)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +145,8 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 		}
 		g.close()
 		crash := status == exitFailed && g.crashesOnError()
-		if left := len(groups) - i - 1; left > 0 && (crash || ctx.Err() != nil) {
+		left := len(groups) - i - 1
+		if left > 0 && (crash || ctx.Err() != nil) {
 			printError(fmt.Sprintf("stopped early; servers not swept: %d", left))
 			if worst != exitFailed {
 				worst, result.State = exitFailed, engine.Cancelled

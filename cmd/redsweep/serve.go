@@ -89,7 +89,8 @@ func serve(ctx context.Context, from source) error {
 	log.Info("listening", "address", server.Addr(), "tls", secure != nil, "upstream", s.up, "rules", len(c.rules), "version", s.table.Version)
 	s.engine.StartSchedules()
 	go func() {
-		if err := s.up.Ping(ctx); err != nil && ctx.Err() == nil {
+		err := s.up.Ping(ctx)
+		if err != nil && ctx.Err() == nil {
 			log.Warn("the upstream does not answer; commands fail until it does", "error", err)
 		}
 	}()

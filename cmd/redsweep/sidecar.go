@@ -34,7 +34,8 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 		return nil, err
 	}
 	s := &sidecar{location: c.Timezone}
-	if s.up, err = upstream.Open(reach); err != nil {
+	s.up, err = upstream.Open(reach)
+	if err != nil {
 		return nil, err
 	}
 	setup := engine.Config{
@@ -44,7 +45,8 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if adjust != nil {
 		adjust(&setup)
 	}
-	if s.engine, err = engine.New(setup); err != nil {
+	s.engine, err = engine.New(setup)
+	if err != nil {
 		return nil, err
 	}
 	var users []command.User

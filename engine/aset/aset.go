@@ -121,9 +121,11 @@ func (s *Sets) Drop(n Name) (bool, error) {
 	if l == nil {
 		return false, err
 	}
-	if err = s.unlink(l); err == nil {
+	err = s.unlink(l)
+	if err == nil {
 		r := &upstream.Request{DB: n.DB, Key: l.key, Write: true}
-		if l, err = s.ask(n, r.Add("GETDEL", r.Key)); l != nil {
+		l, err = s.ask(n, r.Add("GETDEL", r.Key))
+		if l != nil {
 			s.forget(n)
 			err = s.unlink(l)
 		}

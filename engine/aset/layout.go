@@ -125,10 +125,12 @@ func (s *Sets) recall(n Name) *Layout {
 func (s *Sets) remember(l *Layout) *Layout {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.layouts[l.Name]; known != nil && known.text == l.text {
+	known := s.layouts[l.Name]
+	if known != nil && known.text == l.text {
 		return known
 	}
-	if s.cached += len(l.Keys); s.cached > maxCached {
+	s.cached += len(l.Keys)
+	if s.cached > maxCached {
 		clear(s.layouts)
 		s.cached = len(l.Keys)
 	}

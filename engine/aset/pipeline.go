@@ -84,12 +84,14 @@ func (p *Pipeline) start(n Name, command string, members []Member) *Op {
 
 func (s *Sets) send(r *run, op *Op) {
 	if r.layout == nil && r.err == nil {
-		if r.layout, r.err = s.load(r.name); r.layout == nil && r.err == nil && op.command == "ZADD" {
+		r.layout, r.err = s.load(r.name)
+		if r.layout == nil && r.err == nil && op.command == "ZADD" {
 			r.layout, r.err = s.establish(r.name, DefaultPieces, 1)
 		}
 	}
 	l := r.layout
-	if *op = (Op{command: op.command, members: op.members, Err: r.err}); l == nil {
+	*op = Op{command: op.command, members: op.members, Err: r.err}
+	if l == nil {
 		return
 	}
 	l.split(op.members, func(piece int, members []Member) {
@@ -181,7 +183,8 @@ func (s *Sets) check(r *run) {
 func (s *Sets) settle(r *run, last bool) {
 	ops, used := r.ops, r.layout
 	now, err := s.layout(r.name, r.check, used)
-	if r.ops = nil; err == nil && (now == nil || now.text != used.text) {
+	r.ops = nil
+	if err == nil && (now == nil || now.text != used.text) {
 		_ = s.unlink(used) // nothing reads these keys, so a failure only wastes their room
 		if !last {
 			r.layout = now
@@ -194,7 +197,8 @@ func (s *Sets) settle(r *run, last bool) {
 		err = errors.New("the set keeps being dropped")
 	}
 	for _, op := range ops {
-		if op.collect(); op.Err == nil && err != nil {
+		op.collect()
+		if op.Err == nil && err != nil {
 			op.Err = fmt.Errorf("%w, because the set's layout could not be checked: %w", upstream.ErrUnknown, err)
 		}
 	}

@@ -51,7 +51,7 @@ type cursor struct {
 
 // merger gives the members of all pieces within a range, in order.
 type merger struct {
-	layout *Layout
+	layout   *Layout
 	sets     *Sets
 	min, max Bound
 	room     *budget.Share // of the sets' pages
@@ -198,7 +198,8 @@ func (s *Sets) Range(ctx context.Context, room *budget.Share, n Name, least, mos
 	}
 	q := &query{min: least, max: most, offset: offset, count: count}
 	for range maxReads {
-		if err := s.locate(ctx, l, q); err != nil || q.expected == 0 {
+		err := s.locate(ctx, l, q)
+		if err != nil || q.expected == 0 {
 			return nil, err
 		}
 		q.bytes = min(max(q.bytes, q.expected*(memberBytes+usualLength)), MaxReplyBytes)

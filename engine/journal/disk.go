@@ -24,7 +24,8 @@ func hold(path string, flag int) (*heldFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
+	err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	switch {
 	case errors.Is(err, syscall.EWOULDBLOCK):
 		err = ErrBusy
 	case err != nil:
@@ -52,7 +53,8 @@ func rename(path, ext string) (string, error) {
 // makeDir is MkdirAll that also syncs the entry of each folder it makes.
 func makeDir(dir string) error {
 	parent := filepath.Dir(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+	_, err := os.Stat(dir)
+	if !errors.Is(err, fs.ErrNotExist) || parent == dir {
 		return err
 	}
 	if err := makeDir(parent); err != nil {

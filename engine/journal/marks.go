@@ -63,7 +63,8 @@ func (m marks) write(path string, records int64) error {
 		return err
 	}
 	_, err = f.Write(le.AppendUint32(data, checksum(data)))
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
 		_, err = rename(f.Name(), extMarks)
 	}
 	return err

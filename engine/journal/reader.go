@@ -35,7 +35,8 @@ const partBytes = 256 << 10
 
 // note counts an intent that ends at an offset.
 func (r *Reader) note(f frame, end int64) {
-	if n := len(r.parts); n == 0 || r.parts[n-1].to-r.parts[n-1].from > partBytes {
+	n := len(r.parts)
+	if n == 0 || r.parts[n-1].to-r.parts[n-1].from > partBytes {
 		r.parts = append(r.parts, part{from: end - headSize - int64(len(f.payload)), first: r.records})
 	}
 	last := &r.parts[len(r.parts)-1]

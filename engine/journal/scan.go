@@ -45,7 +45,8 @@ type scanner struct {
 func newScanner(src io.ReaderAt, size int64) (*scanner, Header, error) {
 	s := &scanner{src: src, size: size, end: size}
 	for ; s.pos < 2*preambleSize; s.pos += preambleSize {
-		if p := s.peek(preambleSize); p != nil && string(p[:8]) == magic && sealed(p) {
+		p := s.peek(preambleSize)
+		if p != nil && string(p[:8]) == magic && sealed(p) {
 			s.version, s.marker = max(s.version, le.Uint32(p[8:])), marker(p[12:])
 		} else {
 			s.damage.Stretches = 1
@@ -55,7 +56,8 @@ func newScanner(src io.ReaderAt, size int64) (*scanner, Header, error) {
 		return nil, Header{}, fmt.Errorf("%w: it has format version %d and this one reads up to %d; upgrade redsweep", ErrNewer, s.version, Version)
 	}
 	if s.version > 0 {
-		if f, ok := s.next(); ok && f.kind == kindHeader {
+		f, ok := s.next()
+		if ok && f.kind == kindHeader {
 			if h, ok := decodeHeader(f.payload); ok {
 				return s, h, nil
 			}

@@ -84,12 +84,14 @@ func (s *Store) Create(h Header) (*Writer, error) {
 	w.idle.L = &w.mu
 	rand.Read(w.marker[:])
 	w.path = filepath.Join(s.dir, fmt.Sprintf("%s%010d-%x%s", prefix, run+1, w.marker, extNew))
-	if w.file, err = hold(w.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL); err != nil {
+	w.file, err = hold(w.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
 		return nil, fmt.Errorf("create the backup: %w", err)
 	}
 	w.buf = w.marker.appendStart(nil, h)
 	w.flush()
-	if w.fail(w.file.Sync()); w.err == nil {
+	w.fail(w.file.Sync())
+	if w.err == nil {
 		w.path, err = rename(w.path, extBackup)
 		w.fail(err)
 	}
@@ -103,7 +105,8 @@ func (s *Store) Create(h Header) (*Writer, error) {
 // An id alone always means its newest run, so that undoing twice cannot reach an older one.
 func (s *Store) Open(name string) (*Reader, error) {
 	paths, err := s.files(jobPrefix(name), extBackup, extUndone)
-	if at := strings.LastIndexByte(name, '~'); at > 0 && len(paths) == 0 {
+	at := strings.LastIndexByte(name, '~')
+	if at > 0 && len(paths) == 0 {
 		paths, err = s.files(jobPrefix(name[:at]), extBackup, extUndone)
 		paths = slices.DeleteFunc(paths, func(p string) bool { return fmt.Sprint(runOf(p)) != name[at+1:] })
 	}
@@ -156,10 +159,12 @@ func (s *Store) List() ([]Entry, error) {
 	later := map[string]bool{}
 	for _, path := range paths {
 		e := Entry{Path: path, Undone: isUndone(path)}
-		if e.Err = e.read(); errors.Is(e.Err, fs.ErrNotExist) {
+		e.Err = e.read()
+		if errors.Is(e.Err, fs.ErrNotExist) {
 			continue
 		}
-		if e.Name = e.Header.Job; later[e.Name] {
+		e.Name = e.Header.Job
+		if later[e.Name] {
 			e.Name += fmt.Sprint("~", runOf(path))
 		}
 		later[e.Header.Job], entries = true, append(entries, e)
@@ -186,7 +191,8 @@ func (e *Entry) read() error {
 func (s *Store) Prune(keep time.Duration) error {
 	paths, errs := s.files("", extNew, extBackup, extUndone, extMarks)
 	for _, path := range paths {
-		if err := prune(path, keep); !errors.Is(err, ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
+		err := prune(path, keep)
+		if !errors.Is(err, ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
 			errs = errors.Join(errs, err)
 		}
 	}
@@ -197,10 +203,12 @@ func prune(path string, keep time.Duration) error {
 	if filepath.Ext(path) == extNew {
 		keep = max(keep, time.Minute) // Create may be just about to lock it
 	}
-	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) < keep {
+	info, err := os.Stat(path)
+	if err != nil || time.Since(info.ModTime()) < keep {
 		return err
 	}
-	if _, err := os.Stat(withExt(path, extBackup)); err == nil && filepath.Ext(path) == extMarks {
+	_, err = os.Stat(withExt(path, extBackup))
+	if err == nil && filepath.Ext(path) == extMarks {
 		return nil // they stay for as long as their backup does
 	}
 	f, err := hold(path, os.O_RDWR)
@@ -209,7 +217,8 @@ func prune(path string, keep time.Duration) error {
 	}
 	defer f.Close()
 	// Its writer may have written and closed since the first look.
-	if info, err := f.Stat(); err != nil || time.Since(info.ModTime()) < keep {
+	info, err = f.Stat()
+	if err != nil || time.Since(info.ModTime()) < keep {
 		return err
 	}
 	return os.Remove(path)

@@ -33,7 +33,8 @@ type Undo struct {
 func (r *Reader) Undo(again bool) (*Undo, error) {
 	u := &Undo{Version: r.Version, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
 	var err error
-	if u.earlier, err = readMarks(u.marksPath(), r.records); err != nil && !(again && errors.Is(err, errMarks)) {
+	u.earlier, err = readMarks(u.marksPath(), r.records)
+	if err != nil && !(again && errors.Is(err, errMarks)) {
 		return nil, err
 	}
 	u.Interrupted = u.earlier.interrupted

@@ -120,7 +120,8 @@ func (w *Writer) flush() {
 		w.size += int64(len(w.buf))
 		w.written = w.issued
 	}
-	if w.buf = w.buf[:0]; cap(w.buf) > 2*maxBuffer {
+	w.buf = w.buf[:0]
+	if cap(w.buf) > 2*maxBuffer {
 		w.buf = nil
 	}
 }
@@ -134,7 +135,8 @@ func (w *Writer) sync() {
 	err := w.file.Sync()
 	w.mu.Lock()
 	w.syncing, w.syncFailed = false, err != nil
-	if w.fail(err); err == nil {
+	w.fail(err)
+	if err == nil {
 		w.synced = upTo
 	}
 	w.idle.Broadcast()

@@ -69,7 +69,8 @@ func (l *Limiter) TakeOrBan(limit Limit, cost int64, ban time.Duration) (Verdict
 	}
 	if !banned {
 		start := &upstream.Request{DB: limit.DB, Key: key, Write: true}
-		if replies, err = l.batcher.Do(start.Add("SET", key, "1", "NX", "PX", upstream.Milliseconds(ban)).Add("PTTL", key)); err != nil {
+		replies, err = l.batcher.Do(start.Add("SET", key, "1", "NX", "PX", upstream.Milliseconds(ban)).Add("PTTL", key))
+		if err != nil {
 			return Verdict{}, err
 		}
 	}
@@ -99,7 +100,8 @@ func (l *Limiter) start(limit Limit, cost int64, spend bool) func() (Verdict, er
 	r.DB, r.Key, r.Write = limit.DB, limit.key("limit"), spend
 	if limit.Algorithm != Fixed {
 		var err error
-		if a.now, err = l.now(r.DB, r.Key); err != nil {
+		a.now, err = l.now(r.DB, r.Key)
+		if err != nil {
 			return func() (Verdict, error) { return Verdict{}, err }
 		}
 	}

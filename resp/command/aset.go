@@ -62,7 +62,7 @@ type asets struct{ sets *aset.Sets }
 
 func (a *asets) named(handler func(*Call, aset.Name) Reply) func(*Call) Reply {
 	return func(c *Call) Reply {
-		name, err := a.sets.Name(c.Args[0], c.DB, c.Selected)
+		name, err := a.sets.Name(c.Args[0], c.Session.DB, c.Session.Selected)
 		if err != nil {
 			return Usage(err)
 		}
@@ -72,17 +72,17 @@ func (a *asets) named(handler func(*Call, aset.Name) Reply) func(*Call) Reply {
 
 // pipeline holds the client's commands that are under way.
 func (a *asets) pipeline(c *Call) *aset.Pipeline {
-	if c.asets == nil {
-		c.asets = a.sets.Pipeline()
+	if c.Session.asets == nil {
+		c.Session.asets = a.sets.Pipeline()
 	}
-	return c.asets
+	return c.Session.asets
 }
 
 // pendingOp is the reply to a command in the client's pipeline. The first to be waited for finishes them all.
 func pendingOp(c *Call, op *aset.Op, reply func(*Call, *aset.Op) Reply) Reply {
 	return Pending(func() Reply {
-		pipeline := c.asets
-		c.asets = nil
+		pipeline := c.Session.asets
+		c.Session.asets = nil
 		if pipeline != nil {
 			pipeline.Finish()
 		}
@@ -99,7 +99,7 @@ func scoreReply(c *Call, m aset.Member) Reply {
 	switch {
 	case m.Text == "":
 		return Null()
-	case c.Protocol == 3:
+	case c.Session.Protocol == 3:
 		return Double(m.Score)
 	}
 	return Bulk(m.Text)
@@ -111,7 +111,7 @@ func membersReply(c *Call, members []aset.Member, scores, paired bool) Reply {
 	switch {
 	case !scores:
 		reply = ArrayOf(members, func(m aset.Member) Reply { return Bulk(m.Name) })
-	case paired && c.Protocol == 3:
+	case paired && c.Session.Protocol == 3:
 		reply = ArrayOf(members, func(m aset.Member) Reply { return Array(Bulk(m.Name), scoreReply(c, m)) })
 	default:
 		reply = arrayOfLen(2*len(members), func(i int) Reply {
@@ -192,7 +192,7 @@ func (a *asets) pop(c *Call, name aset.Name) Reply {
 	if err != nil {
 		return Usage(err)
 	}
-	members, err := a.sets.Pop(c.Context, c.Room, name, int(count))
+	members, err := a.sets.Pop(c.Context, c.Session.Room, name, int(count))
 	return replyOr(err, membersReply(c, members, true, len(c.Args) == 2))
 }
 
@@ -209,10 +209,11 @@ func (a *asets) between(c *Call, name aset.Name) Reply {
 		withScores = withScores || keyword == "WITHSCORES"
 		return cmp.Or(errOffset, errCount)
 	})
-	if err = cmp.Or(errLeast, errMost, err); err != nil {
+	err = cmp.Or(errLeast, errMost, err)
+	if err != nil {
 		return Usage(err)
 	}
-	members, err := a.sets.Range(c.Context, c.Room, name, least, most, offset, count)
+	members, err := a.sets.Range(c.Context, c.Session.Room, name, least, most, offset, count)
 	return replyOr(err, membersReply(c, members, withScores, true))
 }
 

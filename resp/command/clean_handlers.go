@@ -20,11 +20,11 @@ func (h cleaner) undo(c *Call) Reply {
 }
 
 func (h cleaner) submit(c *Call, command engine.Command) Reply {
-	order, err := h.engine.Parse(engine.Sender{User: c.User.Name, Client: c.Addr, DB: c.DB, Selected: c.Selected}, command)
+	s, user := c.Session, c.Session.User
+	order, err := h.engine.Parse(engine.Sender{User: user.Name, Client: s.Addr, DB: s.DB, Selected: s.Selected}, command)
 	if err != nil {
 		return jobRefusal(err)
 	}
-	user := c.User
 	switch {
 	case user.Can(AccessSweep):
 	case user.Can(AccessRead) && (order.Dry || order.Form == rules.Report):
@@ -34,7 +34,7 @@ func (h cleaner) submit(c *Call, command engine.Command) Reply {
 	default:
 		return Deniedf("user %s may make only dry runs; add DRY, or put sweep in allow", user.Name)
 	}
-	if order.Async && c.OneShot {
+	if order.Async && s.OneShot {
 		return Usagef("ASYNC needs redsweep serve: a job cannot outlive exec")
 	}
 	status, err := h.engine.Submit(c.Context, order)
@@ -46,10 +46,10 @@ func (h cleaner) submit(c *Call, command engine.Command) Reply {
 
 // jobOwner is whose jobs the caller may reach: anyone's ("") with the access word, and otherwise its own.
 func jobOwner(c *Call, word Access) string {
-	if c.User.Can(word) {
+	if c.Session.User.Can(word) {
 		return ""
 	}
-	return c.User.Name
+	return c.Session.User.Name
 }
 
 // onJob makes the handler of a command whose first word is a job's id.
@@ -72,7 +72,7 @@ func showJob(_ *Call, job engine.Handle) Reply { return jobStatus(job.Status()) 
 func pauseJob(_ *Call, job engine.Handle) Reply { return jobStatus(job.Pause()) }
 
 func cancelJob(c *Call, job engine.Handle) Reply {
-	return jobStatus(job.Cancel(c.Context, c.User.Name))
+	return jobStatus(job.Cancel(c.Context, c.Session.User.Name))
 }
 
 func waitForJob(c *Call, job engine.Handle) Reply {
@@ -92,8 +92,8 @@ func resumeJob(c *Call, job engine.Handle) Reply {
 	if err != nil {
 		return Usage(err)
 	}
-	if len(c.Args) > 1 && !c.User.Can(AccessSweep) {
-		return Deniedf("user %s may not change a job's RATE or LOAD, which needs sweep in allow", c.User.Name)
+	if len(c.Args) > 1 && !c.Session.User.Can(AccessSweep) {
+		return Deniedf("user %s may not change a job's RATE or LOAD, which needs sweep in allow", c.Session.User.Name)
 	}
 	return jobStatus(job.Resume(tuning.Rate, tuning.Load))
 }

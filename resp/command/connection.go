@@ -52,7 +52,7 @@ func (t *Table) connectionRows() []Row {
 		Handler: t.command,
 	}, {
 		Name: "QUIT", Summary: "Close the connection.",
-		public: true, Handler: func(c *Call) Reply { c.Quit = true; return OK() },
+		public: true, Handler: quit,
 	}}
 }
 
@@ -101,7 +101,7 @@ func (t *Table) hello(c *Call) Reply {
 	*c.Session = next
 	return Map(
 		Field{"server", Bulk("redsweep")}, Field{"version", Bulk(redisVersion)},
-		Field{"proto", Int(c.Protocol)}, Field{"id", Int(c.ID)},
+		Field{"proto", Int(c.Session.Protocol)}, Field{"id", Int(c.Session.ID)},
 		Field{"mode", Bulk("standalone")}, Field{"role", Bulk("master")}, Field{"modules", Array()},
 	)
 }
@@ -120,7 +120,12 @@ func selectDB(c *Call) Reply {
 	if err != nil {
 		return Usagef("a database is a whole number from 0 to %d", math.MaxUint16)
 	}
-	c.DB, c.Selected = int(db), true
+	c.Session.DB, c.Session.Selected = int(db), true
+	return OK()
+}
+
+func quit(c *Call) Reply {
+	c.Session.Quit = true
 	return OK()
 }
 
@@ -153,11 +158,11 @@ func (t *Table) info(c *Call) Reply {
 func (t *Table) client(c *Call) Reply {
 	switch sub, n := strings.ToUpper(c.Args[0]), len(c.Args); {
 	case sub == "ID" && n == 1:
-		return Int(c.ID)
-	case sub == "GETNAME" && n == 1 && c.ClientName == "":
+		return Int(c.Session.ID)
+	case sub == "GETNAME" && n == 1 && c.Session.ClientName == "":
 		return Null()
 	case sub == "GETNAME" && n == 1:
-		return Bulk(c.ClientName)
+		return Bulk(c.Session.ClientName)
 	case sub == "SETNAME" && n == 2:
 		return setName(c.Session, c.Args[1])
 	case sub == "SETINFO" && n == 3:

@@ -67,7 +67,8 @@ type parsedWindow struct {
 
 // window remembers its last answer, because parsing costs as much as the rest of RATE.INCR.
 func (r *rates) window(name, text string) (time.Duration, error) {
-	if last := r.last.Load(); last != nil && last.text == text {
+	last := r.last.Load()
+	if last != nil && last.text == text {
 		return last.window, nil
 	}
 	window, err := rules.ParseDuration(text)
@@ -88,7 +89,7 @@ func (r *rates) incr(c *Call) Reply {
 		refresh = refresh || keyword == "REFRESH"
 		return err
 	})
-	db, errDB := r.limiter.Database(c.DB, c.Selected)
+	db, errDB := r.limiter.Database(c.Session.DB, c.Session.Selected)
 	if err := cmp.Or(errWindow, errOptions, errDB); err != nil {
 		return Usage(err)
 	}
@@ -114,7 +115,7 @@ var limitOptions = []string{"FIXED", "SLIDING", "LEAKY", "COST n", "BAN duration
 func (r *rates) parseLimit(c *Call, options []string) (limitCall, error) {
 	n, errLimit := wholeNumber("limit", c.Args[1], 1, ratelimit.MaxLimit)
 	window, errWindow := r.window("window", c.Args[2])
-	db, errDB := r.limiter.Database(c.DB, c.Selected)
+	db, errDB := r.limiter.Database(c.Session.DB, c.Session.Selected)
 	call := limitCall{limit: ratelimit.Limit{DB: db, Key: c.Args[0], Limit: n, Window: window}, cost: 1}
 	err := eachOption(c.Args[3:], options, func(keyword string, values []string) (err error) {
 		switch {
@@ -187,7 +188,7 @@ func (r *rates) parseThrottle(c *Call, words []string) (ratelimit.Limit, error) 
 	burst, errBurst := wholeNumber("max_burst", words[0], 0, ratelimit.MaxLimit-1)
 	count, errCount := wholeNumber("count", words[1], 1, ratelimit.MaxLimit)
 	period, errPeriod := r.window("period", words[2])
-	db, errDB := r.limiter.Database(c.DB, c.Selected)
+	db, errDB := r.limiter.Database(c.Session.DB, c.Session.Selected)
 	if err := cmp.Or(errBurst, errCount, errPeriod, errDB); err != nil {
 		return ratelimit.Limit{}, err
 	}

@@ -52,7 +52,7 @@ const (
 
 // Call is one use of a command. A handler may keep it.
 type Call struct {
-	*Session
+	Session *Session
 	Context context.Context // ends when the client goes
 	Args    []string        // without the command's name
 }

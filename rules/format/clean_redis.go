@@ -17,7 +17,8 @@ func (r *reader) cleanRedis(root *node) []Rule {
 	var server Server
 	redis := root.get("redis")
 	// That tool hands this object to its Redis client, which also knows a password and a database.
-	if r.fields(redis, "host", "port", "db", "password", "auth_pass"); redis != nil {
+	r.fields(redis, "host", "port", "db", "password", "auth_pass")
+	if redis != nil {
 		server.URL = r.address("redis", r.expand(redis.get("host")), r.expand(redis.get("port")))
 		server.Password = r.text(r.expand(cmp.Or(orNil(redis.get("auth_pass")), orNil(redis.get("password")))))
 	}
@@ -101,7 +102,8 @@ func (r *reader) groupTests(action *node, ofField bool) (re string, tests []stri
 		return "", nil
 	}
 	compiled, err := translateRegex(r.text(regex))
-	if r.fail(regex, err); err != nil {
+	r.fail(regex, err)
+	if err != nil {
 		return "", nil
 	}
 	re = compiled.String()

@@ -41,7 +41,8 @@ func (r *reader) enforceExpire(root *node) []Rule {
 			Default:          r.ttl(n.get("default_ttl")),
 			Max:              r.ttl(n.get("max_ttl")),
 		}
-		if d.PageMax = d.Legacy.ScanCount; d.Legacy.Batch > 0 {
+		d.PageMax = d.Legacy.ScanCount
+		if d.Legacy.Batch > 0 {
 			d.PageMax = min(d.PageMax, d.Legacy.Batch)
 		}
 		d.say(cmp.Or(n.get("scan_match"), n), "MATCH", d.Legacy.ScanMatch)
@@ -76,7 +77,8 @@ func (r *reader) enforceTTLs(d *draft, n *node) {
 // ttl reads Go's durations and ours. Zero, like a field left out, means none.
 func (r *reader) ttl(n *node) time.Duration {
 	text := r.number(orNil(n))
-	if d, err := time.ParseDuration(text); text == "" || err == nil && d == 0 {
+	d, err := time.ParseDuration(text)
+	if text == "" || err == nil && d == 0 {
 		return 0
 	} else if err == nil && d >= time.Millisecond {
 		text = rules.FormatDuration(d)

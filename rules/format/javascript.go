@@ -61,11 +61,13 @@ func translateJS(source string) (jsValue, error) {
 		return jsValue{}, refusal
 	}
 	value, root := jsValue{}, tree.Node
-	if sum, ok := root.(*ast.BinaryNode); ok && sum.Operator == "+" && sum.Left.String() == `"("` {
+	sum, ok := root.(*ast.BinaryNode)
+	if ok && sum.Operator == "+" && sum.Left.String() == `"("` {
 		value.kind, root = jsExclusive, sum.Right
 	}
 	var t translator
-	if value.text = t.number(root, 0, false); t.refused {
+	value.text = t.number(root, 0, false)
+	if t.refused {
 		return jsValue{}, refusal
 	}
 	return value, nil
@@ -160,7 +162,8 @@ func (v jsValue) score() (string, error) {
 
 // index is the value as a rank or a count.
 func (v jsValue) index() (string, error) {
-	if n, err := strconv.Atoi(v.text); v.kind == jsText && err == nil {
+	n, err := strconv.Atoi(v.text)
+	if v.kind == jsText && err == nil {
 		return strconv.Itoa(n), nil
 	} else if v.kind != jsNumber {
 		return "", errors.New("must be a whole number")

@@ -107,7 +107,8 @@ func (r *reader) action(d *draft, n *node) {
 	if len(patternEscape.FindAllString(strings.Join(words, " "), -1)) < len(patternEscape.FindAllString(text, -1)) {
 		r.failf(n, "double quotes drop a backslash; write two, or put the word in single quotes")
 	}
-	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
+	d.Form = rules.Clean
+	if len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
 		d.Form, words = rules.Enforce, words[1:]
 	} else if len(words) > 0 && rules.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
 		r.fail(n, rules.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))

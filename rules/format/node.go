@@ -91,7 +91,8 @@ func (r *reader) fields(n *node, valid ...string) {
 		return
 	}
 	for _, child := range n.children {
-		switch at := (&node{line: child.line}); {
+		at := &node{line: child.line}
+		switch {
 		case slices.ContainsFunc(valid, func(name string) bool { return strings.EqualFold(name, child.name) }):
 		case strings.ContainsAny(child.name, ":= ") || child.shape == null && rules.Nearest(child.name, valid) == "":
 			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.

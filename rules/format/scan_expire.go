@@ -26,7 +26,8 @@ func ScanExpireRule(getenv func(string) (string, bool)) (Rule, error) {
 		d.say(limit, "LIMIT", strconv.Itoa(n))
 	}
 	d.say(env, "FORCE", "ALL") // pattern=* is that tool's own example
-	if host, port := env.get("host"), env.get("port"); host != nil || port != nil {
+	host, port := env.get("host"), env.get("port")
+	if host != nil || port != nil {
 		d.Server.URL = r.address("redis", host, port)
 	}
 	rule := r.check(d, env)

@@ -14,7 +14,8 @@ var hostName = regexp.MustCompile(`^[\w.-]+$`)
 // address makes a URL of another tool's host and port, either of which may be left out.
 func (r *reader) address(scheme string, host, port *node) string {
 	name := cmp.Or(r.text(host), "localhost")
-	if _, err := netip.ParseAddr(name); err != nil && !hostName.MatchString(name) {
+	_, err := netip.ParseAddr(name)
+	if err != nil && !hostName.MatchString(name) {
 		r.failf(host, "is not a host name or an IP address")
 	}
 	number := cmp.Or(r.whole(port, 1, 65535), 6379)

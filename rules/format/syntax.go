@@ -52,7 +52,8 @@ func (r *reader) tree(data []byte) (root *node) {
 	} else {
 		root = r.fromYAML(text)
 	}
-	if at := r.lineWith("\u00a0"); r.err != nil && at > 0 {
+	at := r.lineWith("\u00a0")
+	if r.err != nil && at > 0 {
 		r.err = fmt.Errorf("%w; line %d has a no-break space, which is not a space here", r.err, at)
 	}
 	return root
@@ -60,7 +61,8 @@ func (r *reader) tree(data []byte) (root *node) {
 
 // affords charges for one more node, and reports whether to go on.
 func (r *reader) affords(n *node, depth int) bool {
-	if r.spent += nodeCost + byteCost*(len(n.name)+len(n.text)); r.spent > maxSpent || depth > maxDepth {
+	r.spent += nodeCost + byteCost*(len(n.name)+len(n.text))
+	if r.spent > maxSpent || depth > maxDepth {
 		r.failf(&node{line: n.line}, "too many values, or nested too deeply, with any aliases written out")
 	}
 	return r.err == nil

@@ -19,7 +19,8 @@ func (r *reader) fromTOML(text []byte) *node {
 		case unstable.Table, unstable.ArrayTable:
 			var parent *node
 			parent, table = r.tomlPath(root, e)
-			if table.shape = mapping; e.Kind == unstable.ArrayTable {
+			table.shape = mapping
+			if e.Kind == unstable.ArrayTable {
 				parent = r.tomlOpen(parent, &node{name: table.name, line: table.line, shape: list})
 			}
 			r.add(parent, table)
@@ -36,7 +37,8 @@ func (r *reader) fromTOML(text []byte) *node {
 
 // tomlOpen returns the parent's field like n, adding n if there is none.
 func (r *reader) tomlOpen(parent, n *node) *node {
-	if found := parent.get(n.name); found != nil && found.shape == n.shape {
+	found := parent.get(n.name)
+	if found != nil && found.shape == n.shape {
 		return found
 	}
 	return r.add(parent, n)
@@ -49,7 +51,8 @@ func (r *reader) tomlPath(table *node, e *unstable.Node) (parent, n *node) {
 		if !r.affords(n, depth) || parts.IsLast() {
 			break
 		}
-		if found := table.get(n.name); found != nil && found.shape == list && e.Kind != unstable.KeyValue && !found.empty() {
+		found := table.get(n.name)
+		if found != nil && found.shape == list && e.Kind != unstable.KeyValue && !found.empty() {
 			table = found.children[len(found.children)-1]
 		} else {
 			n.shape = mapping

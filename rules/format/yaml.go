@@ -22,7 +22,8 @@ func (r *reader) fromYAML(text []byte) (root *node) {
 			r.yamlError(err)
 			break
 		}
-		if n := r.yamlNode(document.Content[0], "", 0); n.shape != null && root != nil {
+		n := r.yamlNode(document.Content[0], "", 0)
+		if n.shape != null && root != nil {
 			r.failf(n, "a second YAML document; put everything in one")
 		} else if n.shape != null {
 			root = n
@@ -84,7 +85,8 @@ func (r *reader) yamlFields(n *node, v *yaml.Node, depth int) {
 	for i := 0; i < len(v.Content) && r.err == nil; i += 2 {
 		key := v.Content[i]
 		child := r.yamlNode(v.Content[i+1], key.Value, depth+1)
-		if child.line = key.Line; key.Tag == "!!merge" {
+		child.line = key.Line
+		if key.Tag == "!!merge" {
 			merged = append(merged, r.items(child)...)
 		} else {
 			r.add(n, child)
