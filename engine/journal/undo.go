@@ -34,7 +34,8 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 	u := &Undo{Version: r.Version, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
 	var err error
 	u.earlier, err = readMarks(u.marksPath(), r.records)
-	if err != nil && !(again && errors.Is(err, errMarks)) {
+	ignored := again && errors.Is(err, errMarks)
+	if err != nil && !ignored {
 		return nil, err
 	}
 	u.Interrupted = u.earlier.interrupted
