@@ -1,6 +1,8 @@
 package resp
 
 import (
+	"bufio"
+	"context"
 	"errors"
 	"io"
 	"strings"
@@ -16,54 +18,54 @@ type client struct {
 	conn    *conn
 	table   *command.Table
 	session *command.Session
-	out     encoder
-	stopped bool // the commands that are left are not run
+	out     *bufio.Writer
 
 	pending     []command.Started
 	pendingCost int
 	pendingRoom *budget.Share
 }
 
-func newClient(rc redcon.Conn) *client {
-	conn := rc.NetConn().(*conn)
+func newClient(conn *conn) *client {
 	conn.session.Room = conn.server.replies.Share(OwnBytes)
-	return &client{
+	c := &client{
 		conn:        conn,
 		table:       conn.server.table,
 		session:     conn.session,
-		out:         encoder{to: redcon.BaseWriter(rc)},
+		out:         bufio.NewWriterSize(conn, chunkBytes),
 		pendingRoom: conn.server.ahead.Share(chunkBytes),
 	}
+	conn.idle = c.flush
+	return c
 }
 
-// handle is called for each command. redcon sends the replies when it runs out of them.
+// handle is called for each command.
 func (c *client) handle(cmd redcon.Command) {
 	defer c.conn.survive()
-	words := c.conn.words(cmd.Args)
+	words := c.conn.withheld
+	c.conn.withheld = nil
+	if words == nil {
+		words = texts(cmd.Args)
+	}
 	switch {
-	case c.stopped || c.conn.ctx.Err() != nil || c.conn.server.draining.Err() != nil:
-		c.stop(io.EOF)
+	case c.conn.server.draining.Err() != nil:
+		c.conn.end(io.EOF)
 	case len(words) == 0:
 	case strings.EqualFold(words[0], "POST") || strings.EqualFold(words[0], "Host:"):
 		// A web page can make a browser send commands as the body of a request.
 		c.conn.server.warn("closed a connection that spoke HTTP", "client", c.session.Addr)
-		c.stop(io.EOF)
+		c.conn.end(io.EOF)
 	default:
 		c.run(words)
 	}
 	if c.session.Quit {
-		c.stop(io.EOF)
-	}
-	if !c.conn.more() {
-		c.collect()
-		c.out.buffered = 0 // redcon flushes next
+		c.conn.end(io.EOF)
 	}
 }
 
-func (c *client) stop(cause error) {
-	if !c.stopped {
-		c.stopped, c.conn.err = true, cause
-	}
+// flush sends every reply that is owed.
+func (c *client) flush() {
+	c.collect()
+	_ = c.out.Flush() // a failure ends the connection
 }
 
 func (c *client) run(words []string) {
@@ -81,12 +83,12 @@ func (c *client) run(words []string) {
 
 	c.collect()
 	if err := c.conn.reserve(cost); err != nil {
-		c.stop(err)
+		c.conn.end(err)
 		return
 	}
 	defer c.conn.room.Release()
 	if mode == command.Blocking {
-		if c.out.flush() != nil {
+		if c.out.Flush() != nil {
 			return
 		}
 		defer c.conn.watch()()
@@ -140,7 +142,7 @@ func (c *client) answer(reply command.Reply, mode command.Mode) {
 		}
 	}
 	c.conn.renewDeadline()
-	c.out.reply(reply, c.session.Protocol == 3)
+	encode(c.out, reply, c.session.Protocol == 3)
 	c.conn.renewDeadline() // the tail may be sent much later, after the next slow command
 }
 
@@ -149,9 +151,8 @@ func (c *client) finish() {
 	defer c.conn.hangUp()
 	defer c.conn.survive()
 	c.collect()
-	if refused, ok := errors.AsType[refusal](c.conn.err); ok {
-		c.out.to.WriteError(string(refused))
+	if refused, ok := errors.AsType[refusal](context.Cause(c.conn.ctx)); ok {
+		c.answer(command.Reply{Kind: command.KindError, Text: string(refused)}, command.Immediate)
 	}
-	c.conn.renewDeadline()
-	_ = c.out.flush() // the connection closes either way
+	c.flush()
 }

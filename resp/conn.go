@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/budget"
@@ -32,16 +31,16 @@ type conn struct {
 	net.Conn
 	server  *Server
 	session *command.Session
-	ctx     context.Context
-	gone    context.CancelCauseFunc
+	ctx     context.Context // its cause is why no more commands are run
+	end     context.CancelCauseFunc
 	release func()    // closes the socket and frees its place
-	err     error     // why no more commands are read
 	loginBy time.Time // for the TLS handshake and AUTH
 
-	input  framer
-	passed [][]string    // for each command that redcon has yet to run: nil, or the words behind a standIn
-	room   *budget.Share // for a command that runs alone, from when it outgrows the buffer
-	sendBy time.Time     // for the rest of that command
+	input    framer
+	withheld []string      // the words behind a standIn, or nil
+	idle     func()        // called when every command that has arrived has been handled
+	room     *budget.Share // for a command that runs alone, from when it outgrows the buffer
+	sendBy   time.Time     // for the rest of that command
 
 	ahead     net.Buffers // read while a command blocked
 	aheadRoom *budget.Share
@@ -55,7 +54,8 @@ func (c *conn) bounds() *bounds {
 	return &commandBounds
 }
 
-// Read fills p with whole commands.
+// Read puts one whole command in p. redcon handles that before it reads again, so
+// an AUTH lifts the bounds for the very next.
 func (c *conn) Read(p []byte) (n int, err error) {
 	defer c.survive()
 	if secure, ok := c.Conn.(*tls.Conn); ok {
@@ -63,65 +63,40 @@ func (c *conn) Read(p []byte) (n int, err error) {
 			if !errors.Is(err, io.EOF) { // a bare connect is a health check
 				c.server.warn("TLS handshake failed", "client", c.session.Addr, "error", err)
 			}
-			c.err = err
+			c.end(err)
 		}
 	}
-	for c.err == nil {
-		n, c.err = c.pass(p[:min(len(p), chunkBytes)])
+	for c.ctx.Err() == nil {
+		n, err = c.pass(p[:min(len(p), chunkBytes)])
 		if n > 0 {
 			return n, nil
 		}
-		if c.err == nil {
-			c.err = c.receive()
+		if err == nil {
+			c.idle()
+			err = c.receive()
+		}
+		if err != nil {
+			c.end(err) // a reset tells the engine that the last reply was not read
 		}
 	}
-	return 0, c.err
+	return 0, io.EOF
 }
 
-// pass moves the commands that have arrived into p. Until the client has logged
-// in it moves one, so that an AUTH lifts the bounds for the very next.
-func (c *conn) pass(p []byte) (n int, err error) {
-	for n == 0 || c.session.User != nil && n < batchBytes {
-		frame, err := c.input.peek(c.bounds())
-		if frame == nil {
-			return n, err
-		}
-		var words []string
-		switch {
-		case c.input.words == 0 || len(frame) > len(p):
-			if words, err = split(frame, c.bounds()); err != nil {
-				return n, err
-			}
-			n += copy(p[n:], standIn)
-		case len(frame) > len(p)-n:
-			return n, nil
-		default:
-			n += copy(p[n:], frame)
-		}
-		c.passed = append(c.passed, words)
-		c.input.discard()
+// pass moves the next command into p, if it has arrived.
+func (c *conn) pass(p []byte) (int, error) {
+	frame, err := c.input.peek(c.bounds())
+	if frame == nil {
+		return 0, err
 	}
-	return n, nil
-}
-
-// words returns the command that redcon has come to.
-func (c *conn) words(args [][]byte) []string {
-	words := c.passed[0]
-	c.passed = slices.Delete(c.passed, 0, 1)
-	if words == nil {
-		return texts(args)
+	defer c.input.discard()
+	if c.input.words > 0 && len(frame) <= len(p) {
+		return copy(p, frame), nil
 	}
-	return words
-}
-
-// more reports whether another command has arrived. redcon's PeekPipeline
-// cannot tell, since it stops wherever redcon's small buffer happens to end.
-func (c *conn) more() bool {
-	if len(c.passed) > 0 {
-		return true
+	c.withheld, err = split(frame, c.bounds())
+	if err != nil {
+		return 0, err
 	}
-	frame, _ := c.input.peek(c.bounds()) // pass meets the same error
-	return frame != nil
+	return copy(p, standIn), nil
 }
 
 // receive waits for more input. A command that outgrows the buffer first gets
@@ -189,12 +164,13 @@ func (c *conn) watch() (stop func()) {
 		for err == nil && len(c.ahead)*chunkBytes < MaxReadAhead && c.aheadRoom.Try((len(c.ahead)+1)*chunkBytes) {
 			chunk := make([]byte, chunkBytes)
 			var n int
-			if n, err = io.ReadFull(c.Conn, chunk); n > 0 {
+			n, err = io.ReadFull(c.Conn, chunk)
+			if n > 0 {
 				c.ahead = append(c.ahead, chunk[:n])
 			}
 		}
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			c.gone(err)
+			c.end(err)
 		}
 	}()
 	return func() {
@@ -206,7 +182,7 @@ func (c *conn) watch() (stop func()) {
 // Write drops a client that does not take its replies. A large reply has one
 // deadline for each megabyte, so that a trickle cannot keep its room for days.
 func (c *conn) Write(p []byte) (int, error) {
-	if len(p) == 0 {
+	if len(p) == 0 { // redcon flushes its own, empty buffer after each command
 		return 0, nil
 	}
 	if c.written == 0 || c.written >= 1<<20 {
@@ -219,7 +195,7 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.server.warn("dropped a client that does not read its replies", "client", c.session.Addr)
 	}
 	if err != nil {
-		c.gone(err)
+		c.end(err)
 	}
 	return n, err
 }
@@ -235,11 +211,12 @@ func (c *conn) Close() error { return nil }
 // resets the connection, and the client may lose what it has not yet read.
 func (c *conn) hangUp() {
 	defer c.release()
-	c.gone(c.err) // a reset tells the engine that the last reply was not read
-	c.input, c.ahead, c.passed = framer{}, nil, nil
+	c.end(io.EOF)
+	c.input, c.ahead, c.withheld = framer{}, nil, nil
 	c.room.Release()
 	c.aheadRoom.Release()
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+	half, ok := c.Conn.(interface{ CloseWrite() error })
+	if ok && half.CloseWrite() == nil {
 		_ = c.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}
@@ -249,7 +226,6 @@ func (c *conn) hangUp() {
 func (c *conn) survive() {
 	if cause := recover(); cause != nil {
 		c.server.table.Log.Error("connection panicked", "panic", cause, "stack", string(debug.Stack()))
-		c.err = errors.New("internal error")
-		c.gone(c.err)
+		c.end(errors.New("internal error"))
 	}
 }

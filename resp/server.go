@@ -1,6 +1,6 @@
 // Package resp is the wire: a redcon server that runs commands through a
 // command.Table and answers in RESP2 or RESP3. redcon has the accept loop, the
-// command loop and the reply buffer. Every limit is in conn, its view of a socket.
+// command loop and the parser. Every limit is in conn, its view of a socket.
 package resp
 
 import (
@@ -121,9 +121,10 @@ type acceptor struct {
 
 // Accept gives each socket its wrapper. It waits for nothing else, so a TLS handshake is left to the first read.
 func (a acceptor) Accept() (net.Conn, error) {
+	s := a.server
 	for {
 		socket, err := a.Listener.Accept()
-		switch s := a.server; {
+		switch {
 		case err != nil:
 			return nil, err
 		case s.Clients() < s.options.MaxClients:
@@ -131,7 +132,7 @@ func (a acceptor) Accept() (net.Conn, error) {
 		case s.refusals.Load() < maxRefusals:
 			s.warn("refused a client: too many are connected", "client", socket.RemoteAddr(), "limit", s.options.MaxClients)
 			c := s.wrap(socket, &s.refusals)
-			c.err = errTooMany
+			c.end(errTooMany)
 			return c, nil
 		}
 		_ = socket.Close()
@@ -151,7 +152,7 @@ func (s *Server) wrap(socket net.Conn, count *atomic.Int64) *conn {
 		room:      s.commands.Share(OwnBytes),
 		aheadRoom: s.ahead.Share(2 * chunkBytes),
 	}
-	c.ctx, c.gone = context.WithCancelCause(s.ctx)
+	c.ctx, c.end = context.WithCancelCause(s.ctx)
 	if s.options.TLS != nil {
 		c.Conn = tls.Server(socket, s.options.TLS)
 	}
@@ -174,7 +175,7 @@ func (s *Server) serve() {
 	server := redcon.NewServer("",
 		func(rc redcon.Conn, cmd redcon.Command) { rc.Context().(*client).handle(cmd) },
 		func(rc redcon.Conn) bool {
-			rc.SetContext(newClient(rc))
+			rc.SetContext(newClient(rc.NetConn().(*conn)))
 			return true
 		},
 		// redcon calls this under the lock of its accept loop.

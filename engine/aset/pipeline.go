@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 )
@@ -82,12 +84,14 @@ func (p *Pipeline) start(n Name, command string, members []Member) *Op {
 
 func (s *Sets) send(r *run, op *Op) {
 	if r.layout == nil && r.err == nil {
-		if r.layout, r.err = s.load(r.name); r.layout == nil && r.err == nil && op.command == "ZADD" {
+		r.layout, r.err = s.load(r.name)
+		if r.layout == nil && r.err == nil && op.command == "ZADD" {
 			r.layout, r.err = s.establish(r.name, DefaultPieces, 1)
 		}
 	}
 	l := r.layout
-	if *op = (Op{command: op.command, members: op.members, Err: r.err}); l == nil {
+	*op = Op{command: op.command, members: op.members, Err: r.err}
+	if l == nil {
 		return
 	}
 	l.split(op.members, func(piece int, members []Member) {
@@ -132,14 +136,21 @@ func addCommand(r *upstream.Request, command string, members []Member) *upstream
 	words := append(make([]string, 0, 16), command, r.Key)
 	for _, m := range members {
 		if command == "ZADD" {
-			words = append(words, formatScore(m.Score))
+			words = append(words, FormatScore(m.Score))
 		}
 		words = append(words, m.Name)
 	}
 	return r.Add(words...)
 }
 
-func formatScore(score float64) string { return strconv.FormatFloat(score, 'g', -1, 64) }
+// FormatScore writes a score as Redis does, and loses no digit.
+func FormatScore(score float64) string {
+	size := math.Abs(score)
+	if size >= 1 && size < 1e17 {
+		return strconv.FormatFloat(score, 'f', -1, 64)
+	}
+	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(score, 'g', -1, 64), "+")) // Go writes +Inf
+}
 
 // Finish waits for every command.
 func (p *Pipeline) Finish() {
@@ -172,7 +183,8 @@ func (s *Sets) check(r *run) {
 func (s *Sets) settle(r *run, last bool) {
 	ops, used := r.ops, r.layout
 	now, err := s.layout(r.name, r.check, used)
-	if r.ops = nil; err == nil && (now == nil || now.text != used.text) {
+	r.ops = nil
+	if err == nil && (now == nil || now.text != used.text) {
 		_ = s.unlink(used) // nothing reads these keys, so a failure only wastes their room
 		if !last {
 			r.layout = now
@@ -185,7 +197,8 @@ func (s *Sets) settle(r *run, last bool) {
 		err = errors.New("the set keeps being dropped")
 	}
 	for _, op := range ops {
-		if op.collect(); op.Err == nil && err != nil {
+		op.collect()
+		if op.Err == nil && err != nil {
 			op.Err = fmt.Errorf("%w, because the set's layout could not be checked: %w", upstream.ErrUnknown, err)
 		}
 	}

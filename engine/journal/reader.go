@@ -35,7 +35,8 @@ const partBytes = 256 << 10
 
 // note counts an intent that ends at an offset.
 func (r *Reader) note(f frame, end int64) {
-	if n := len(r.parts); n == 0 || r.parts[n-1].to-r.parts[n-1].from > partBytes {
+	n := len(r.parts)
+	if n == 0 || r.parts[n-1].to-r.parts[n-1].from > partBytes {
 		r.parts = append(r.parts, part{from: end - headSize - int64(len(f.payload)), first: r.records})
 	}
 	last := &r.parts[len(r.parts)-1]
@@ -108,11 +109,13 @@ func (r *Reader) batchesOf(p part, withDumps bool) iter.Seq2[[]Record, error] {
 				continue
 			}
 			first := number
-			if number += int64(f.batch.count); number > p.first+p.records || !r.restores(f.batch.id) {
+			number += int64(f.batch.count)
+			if number > p.first+p.records || !r.restores(f.batch.id) {
 				continue
 			}
-			records := decodeRecords(f, s.version, withDumps)
+			d, records := decoder{rest: f.payload}, make([]Record, f.batch.count)
 			for i := range records {
+				records[i] = d.record(s.version, withDumps)
 				records[i].Number, records[i].Doubtful = first+int64(i), r.states[f.batch.id] == inDoubt
 			}
 			if !yield(records, nil) {

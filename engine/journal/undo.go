@@ -20,7 +20,8 @@ type Undo struct {
 	DBs     []int
 	// Interrupted means that an earlier attempt may have restored some of them.
 	Interrupted bool
-	Version     int // of the file
+	// Version is the backup's format.
+	Version int
 
 	reader  *Reader
 	earlier marks
@@ -32,7 +33,9 @@ type Undo struct {
 func (r *Reader) Undo(again bool) (*Undo, error) {
 	u := &Undo{Version: r.Version, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
 	var err error
-	if u.earlier, err = readMarks(u.marksPath(), r.records); err != nil && !(again && errors.Is(err, errMarks)) {
+	u.earlier, err = readMarks(u.marksPath(), r.records)
+	ignored := again && errors.Is(err, errMarks)
+	if err != nil && !ignored {
 		return nil, err
 	}
 	u.Interrupted = u.earlier.interrupted

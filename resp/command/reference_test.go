@@ -1,12 +1,34 @@
 package command
 
 import (
+	"flag"
 	"fmt"
+	"os"
 	"strings"
+	"testing"
 )
 
-// Reference is the Markdown page that describes every command.
-func (t *Table) Reference() string {
+var update = flag.Bool("update", false, "write docs/commands.md")
+
+func TestReferencePage(t *testing.T) {
+	const path = "../../docs/commands.md"
+	table, err := NewTable(nil, CleanRows(nil), RateRows(nil), ASetRows(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := referencePage(table)
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(path); err != nil || string(got) != want {
+		t.Errorf("%s is not what the table gives (%v); run go test ./resp/command -run ReferencePage -update", path, err)
+	}
+}
+
+// referencePage is the Markdown page that describes every command.
+func referencePage(t *Table) string {
 	var page strings.Builder
 	page.WriteString("# Commands\n\n`CLEAN.HELP command` gives the same text. Names and keywords work in any case.\n\n")
 	page.WriteString("| command | what it does |\n|---|---|\n")
