@@ -26,6 +26,38 @@ linters:
           files: ["${config-path}/rules/**", "!$test"]
           deny:
             - {pkg: github.com/redsweep/redsweep/engine, desc: rules is below engine}
+        # Within rules: rules -> action -> expr, queue -> fact -> safeguard, text.
+        rules-bases:
+          files: ["${config-path}/rules/text/**", "${config-path}/rules/safeguard/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/redsweep/redsweep/rules, desc: imports run one way}
+        rules-fact:
+          files: ["${config-path}/rules/fact/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/redsweep/redsweep/rules/safeguard
+          deny:
+            - {pkg: github.com/redsweep/redsweep/rules, desc: imports run one way}
+        rules-expr:
+          files: ["${config-path}/rules/expr/**", "${config-path}/rules/queue/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/redsweep/redsweep/rules/fact
+            - github.com/redsweep/redsweep/rules/safeguard
+            - github.com/redsweep/redsweep/rules/text
+          deny:
+            - {pkg: github.com/redsweep/redsweep/rules, desc: imports run one way}
+        rules-action:
+          files: ["${config-path}/rules/action/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/redsweep/redsweep/rules/expr
+            - github.com/redsweep/redsweep/rules/fact
+            - github.com/redsweep/redsweep/rules/safeguard
+            - github.com/redsweep/redsweep/rules/text
+          deny:
+            - {pkg: github.com/redsweep/redsweep/rules, desc: imports run one way}
         below-resp:
           files: ["${config-path}/rules/**", "${config-path}/engine/**"]
           deny:

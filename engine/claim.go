@@ -9,6 +9,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -110,7 +111,7 @@ func (c *claims) send(ctx context.Context, patience time.Duration, verb, name st
 		case err == nil:
 			return replies[0], nil
 		case !passing || time.Now().After(deadline):
-			return upstream.Value{}, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
+			return upstream.Value{}, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), text.Brief(key), err)
 		}
 		await(ctx, nil, retryPause)
 	}

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -30,7 +30,7 @@ func (e *Engine) Find(id, user string) (Handle, error) {
 	if j != nil && (user == "" || user == j.status.User) {
 		return Handle{e, j}, nil
 	}
-	return Handle{}, fmt.Errorf("no job %s; CLEAN.JOBS lists those that this process remembers", rules.Brief(id))
+	return Handle{}, fmt.Errorf("no job %s; CLEAN.JOBS lists those that this process remembers", text.Brief(id))
 }
 
 // Status is the job as it is now.
@@ -53,7 +53,7 @@ func (h Handle) Cancel(ctx context.Context, user string) Status {
 		h.j.stoppedByUser = true
 	}
 	h.e.mu.Unlock()
-	h.j.cancel(cancelled("CLEAN.CANCEL by " + rules.Quote(user)))
+	h.j.cancel(cancelled("CLEAN.CANCEL by " + text.Quote(user)))
 	return h.Wait(ctx, 0)
 }
 

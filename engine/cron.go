@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redsweep/redsweep/rules/text"
 	"github.com/robfig/cron/v3"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 // Schedule gives the first due time after another time.
@@ -47,14 +46,14 @@ func (s wallClock) Next(after time.Time) time.Time {
 }
 
 // ParseSchedule reads five cron fields or a word such as @daily, in loc (nil is UTC), or "@every duration".
-func ParseSchedule(text string, loc *time.Location) (Schedule, error) {
+func ParseSchedule(written string, loc *time.Location) (Schedule, error) {
 	bad := func(err error) (Schedule, error) {
-		return nil, fmt.Errorf(`schedule %s: %w; write five cron fields such as "0 3 * * *", or "@every 10m"`, rules.Brief(text), err)
+		return nil, fmt.Errorf(`schedule %s: %w; write five cron fields such as "0 3 * * *", or "@every 10m"`, text.Brief(written), err)
 	}
-	line := strings.TrimSpace(text)
+	line := strings.TrimSpace(written)
 	period, periodic := strings.CutPrefix(line, "@every")
 	if periodic {
-		d, err := rules.ParseDuration(strings.TrimSpace(period))
+		d, err := text.ParseDuration(strings.TrimSpace(period))
 		if err != nil {
 			return bad(err)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Sender is who sends a command, and from where.
@@ -121,7 +122,7 @@ func (e *Engine) follow(o *Order) error {
 // understood is the command as its plan has it, with cut-offs worked out.
 func (o *Order) understood() string {
 	if o.Form == rules.Undo {
-		return strings.Replace(o.plan.Command(), "CLEAN.UNDO", "CLEAN.UNDO "+rules.Quote(o.command.Undo), 1)
+		return strings.Replace(o.plan.Command(), "CLEAN.UNDO", "CLEAN.UNDO "+text.Quote(o.command.Undo), 1)
 	}
 	return o.plan.Command()
 }
@@ -133,7 +134,7 @@ func clauses(words []string) []string {
 	for len(words) > 0 {
 		k := rules.Keywords[slices.IndexFunc(rules.Keywords, func(k rules.Keyword) bool { return strings.EqualFold(k.Name, words[0]) })]
 		if k.Name != "ASYNC" && k.Name != "DRY" {
-			all = append(all, k.Name+" "+rules.Join(words[1:1+len(k.Args)]))
+			all = append(all, k.Name+" "+text.Join(words[1:1+len(k.Args)]))
 		}
 		words = words[1+len(k.Args):]
 	}

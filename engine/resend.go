@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -94,7 +95,7 @@ func (e *Engine) byID(_ *call, o *Order) (j *job, wait time.Duration, err error)
 	case j == nil:
 		return nil, 0, nil
 	case j.fingerprint != o.fingerprint:
-		return nil, 0, UsageError{fmt.Errorf("the ID %s belongs to another command or user; choose another", rules.Quote(o.ID))}
+		return nil, 0, UsageError{fmt.Errorf("the ID %s belongs to another command or user; choose another", text.Quote(o.ID))}
 	case j.status.State.cutShort() && j.restartable():
 		return nil, 0, nil
 	case !j.holds[holdGone] || j.definition == o.definition:

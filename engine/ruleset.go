@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Ruleset is the part of the settings that a reload replaces.
@@ -37,7 +38,7 @@ func (set Ruleset) compile() (*ruleset, error) {
 			compiled.schedules[n.Name], err = ParseSchedule(n.Schedule, set.Location)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("rule %s: %w", rules.Brief(n.Name), err)
+			return nil, fmt.Errorf("rule %s: %w", text.Brief(n.Name), err)
 		}
 	}
 	return compiled, nil

@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/redsweep/redsweep/rules/text"
 	"github.com/tidwall/redcon"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 // refusal is an error reply after which the connection is closed. It never
@@ -153,7 +152,7 @@ func split(frame []byte, b *bounds) ([]string, error) {
 		}
 		return texts(args), nil
 	}
-	words, err := rules.Split(string(frame))
+	words, err := text.Split(string(frame))
 	switch {
 	case err != nil:
 		return nil, errQuotes

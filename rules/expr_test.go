@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 func TestExpressions(t *testing.T) {
@@ -71,11 +74,12 @@ func TestExpressions(t *testing.T) {
 		`size > KB && db == 1`:       Rejected,
 		`(length > 2 ? db : 5) == 0`: Selected,
 	} {
-		r := mustPlan(t, `CLEAN.RUN PREFIX log: REGEX '(\d{8}):(?P<user>\d+)(x)?' DEL WHERE `+Quote(where)).Rules[0]
-		key := &Key{Name: "log:20270102:7", Facts: Facts{
-			Type: "string", TTL: NoTTL, Length: 3, ValueMax: smallValue, have: FactType | FactTTL | FactLength | FactValue,
+		r := mustPlan(t, `CLEAN.RUN PREFIX log: REGEX '(\d{8}):(?P<user>\d+)(x)?' DEL WHERE `+text.Quote(where)).Rules[0]
+		key := &Key{Name: "log:20270102:7", Facts: fact.Facts{
+			Type: "string", TTL: fact.NoTTL, Length: 3,
 			Value: `{"a":{"b":"text"},"list":[1.5,true],"nan":"NaN","ns":1800000000000000000}`,
 		}}
+		key.Got(fact.Type|fact.TTL|fact.Length|fact.Value, true)
 		if got := new(Judge).Decide(r, key); got != want {
 			t.Errorf("%s: got the verdict %d, want %d", where, got, want)
 		}
@@ -107,7 +111,7 @@ func TestExpressionsThatWouldMislead(t *testing.T) {
 		`1 < int(value) < 5`:                    "a < x && x < b",
 		strings.Repeat("0<(", 60) + "true" + strings.Repeat("?1:0)<1", 60): "a < x && x < b",
 	} {
-		if _, err := plan("CLEAN.RUN MATCH a DEL WHERE " + Quote(where)); err == nil || !strings.Contains(err.Error(), naming) {
+		if _, err := plan("CLEAN.RUN MATCH a DEL WHERE " + text.Quote(where)); err == nil || !strings.Contains(err.Error(), naming) {
 			t.Errorf("%s: got %v, want an error naming %q", where, err, naming)
 		}
 	}
@@ -121,7 +125,7 @@ func TestPrintedExpressionsKeepTheirBrackets(t *testing.T) {
 		`(-2) ^ length > 0 && (-0.5) ** length > 0`,
 		`2 ^ length > -2 * length && key[1:] == split(key, ":")[0]`,
 	} {
-		line := "CLEAN.RUN MATCH a WHERE " + Quote(where) + " DEL"
+		line := "CLEAN.RUN MATCH a WHERE " + text.Quote(where) + " DEL"
 		if got := mustPlan(t, line).Command(); got != line {
 			t.Errorf("got %s\nwant %s", got, line)
 		}
@@ -133,17 +137,5 @@ func TestDatesAreInTheTimezone(t *testing.T) {
 	request, err := Parse(Clean, []string{"MATCH", "a", "ZREMRANGEBYSCORE", "0", `date("20270102")`}, env)
 	if err != nil || request.rule.words[4] != "1798844400" {
 		t.Fatalf("got %v, %v", request, err)
-	}
-}
-
-func TestQueueKeys(t *testing.T) {
-	for _, test := range [][3]string{
-		{"queue:mail", "list", "Sidekiq"}, {"queue:mail", "string", ""}, {"processes", "set", "Sidekiq"}, {"retry", "set", ""},
-		{"celery\x06\x163", "list", "Celery"}, {"_kombu.binding.x", "set", "Celery"}, {"bull:a:1", "hash", "BullMQ"},
-		{"app_database_queues:default:delayed", "zset", "Laravel"}, {"myqueues:1", "list", ""},
-	} {
-		if got := queueByName(test[0], test[1]); got != test[2] {
-			t.Errorf("%q: got %q", test, got)
-		}
 	}
 }

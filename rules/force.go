@@ -3,21 +3,9 @@ package rules
 import (
 	"fmt"
 	"strings"
-)
 
-// Force is a set of safeguards.
-type Force uint8
-
-// The safeguards, in the order of ForceWords and then of undoWords.
-const (
-	ForceAll Force = 1 << iota
-	ForceQueues
-	ForceGroups
-	ForceBig
-	ForceUnits
-	ForceIdle
-	ForceAgain
-	ForceGone
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // ForceWords are the words that may follow FORCE in a sweep.
@@ -29,32 +17,32 @@ var (
 )
 
 // ParseForce reads one word of ForceWords.
-func ParseForce(word string) (Force, error) {
-	i, err := oneOf("safeguard", word, ForceWords)
+func ParseForce(word string) (safeguard.Set, error) {
+	i, err := text.OneOf("safeguard", word, ForceWords)
 	return 1 << i, err
 }
 
 func parseForce(p *parser, v []string) error {
-	words, first := ForceWords, ForceAll
-	if p.form == Undo {
-		words, first = undoWords, ForceAgain
+	words, first := ForceWords, safeguard.All
+	if p.rule.form == Undo {
+		words, first = undoWords, safeguard.Again
 	}
-	i, err := oneOf("safeguard", v[0], words)
-	p.Force |= first << i
+	i, err := text.OneOf("safeguard", v[0], words)
+	p.rule.Force |= first << i
 	v[0] = words[i]
 	return err
 }
 
 func parseSpare(p *parser, v []string) error {
-	i, err := oneOf("kind of key", v[0], spareWords)
-	p.Spare |= ForceQueues << i
+	i, err := text.OneOf("kind of key", v[0], spareWords)
+	p.rule.Spare |= safeguard.Queues << i
 	v[0] = strings.ToUpper(v[0])
 	return err
 }
 
 func (o *Options) checkSpare() error {
 	for i, word := range spareWords {
-		if o.Force&o.Spare&(ForceQueues<<i) != 0 {
+		if o.Force&o.Spare&(safeguard.Queues<<i) != 0 {
 			return fmt.Errorf("SPARE %s contradicts FORCE %[1]s", word)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-)
 
-const maxPattern = 4096
+	"github.com/redsweep/redsweep/rules/text"
+)
 
 // Glob is a compiled Redis pattern. It works on bytes, and agrees with the server's matcher.
 type Glob struct {
@@ -33,15 +33,15 @@ func (p *globPart) add(from, to byte) {
 }
 
 // ParseGlob compiles a pattern. It refuses the few that the server reads in a surprising way.
-func ParseGlob(text string) (*Glob, error) {
-	if len(text) > maxPattern {
-		return nil, fmt.Errorf("a pattern may have at most %d bytes", maxPattern)
+func ParseGlob(pattern string) (*Glob, error) {
+	if len(pattern) > text.MaxPattern {
+		return nil, fmt.Errorf("a pattern may have at most %d bytes", text.MaxPattern)
 	}
-	g := &Glob{text: text}
+	g := &Glob{text: pattern}
 	var run []byte
-	for i := 0; i < len(text); i++ {
+	for i := 0; i < len(pattern); i++ {
 		var part globPart
-		switch text[i] {
+		switch pattern[i] {
 		case '*':
 			if len(g.rest) > 0 && g.rest[len(g.rest)-1].star {
 				continue
@@ -51,18 +51,18 @@ func ParseGlob(text string) (*Glob, error) {
 		case '?':
 			part.add(0, 255)
 		case '[':
-			n, err := part.class(text[i+1:])
+			n, err := part.class(pattern[i+1:])
 			if err != nil {
-				return nil, fmt.Errorf("the pattern %s %w", Brief(text), err)
+				return nil, fmt.Errorf("the pattern %s %w", text.Brief(pattern), err)
 			}
 			i += n
 		default:
-			if text[i] == '\\' && i+1 < len(text) {
+			if pattern[i] == '\\' && i+1 < len(pattern) {
 				i++
 			}
-			run = append(run, text[i])
+			run = append(run, pattern[i])
 			if len(g.rest) > 0 {
-				part.add(text[i], text[i])
+				part.add(pattern[i], pattern[i])
 				g.rest = append(g.rest, part)
 			}
 			continue
@@ -131,7 +131,8 @@ func (g *Glob) matchRest(name string) bool {
 	for i := 0; i < len(name); {
 		switch c := name[i]; {
 		case at < len(g.rest) && g.rest[at].star:
-			if at++; at == len(g.rest) {
+			at++
+			if at == len(g.rest) {
 				return true
 			}
 			star, mark = at, i
@@ -159,7 +160,7 @@ func (gs Globs) String() string {
 	for i, g := range gs {
 		texts[i] = g.text
 	}
-	return Join(texts)
+	return text.Join(texts)
 }
 
 // Match reports whether any of them matches.

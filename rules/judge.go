@@ -1,23 +1,29 @@
 package rules
 
 import (
-	"slices"
 	"time"
 
-	"github.com/expr-lang/expr/vm"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/expr"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/queue"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
-// A value is first read up to smallValue bytes, so that a page of keys stays small.
-// A longer one is read again at greater lengths up to bigBytes, which is also the most that BACKUP dumps.
+// Verdict is what the judge makes of a key.
+type Verdict uint8
+
+// The verdicts.
 const (
-	smallValue  = 16 << 10
-	valueGrowth = 8
-	bigBytes    = 1 << 20
+	Waiting   Verdict = iota // fetch Key.Want and ask again
+	Rejected                 // the key is not selected
+	Undecided                // the filter could not be evaluated
+	Selected                 // see Key.Decision
 )
 
 // Judge decides keys, one at a time. Each goroutine needs its own.
 type Judge struct {
-	Can Abilities
+	Can fact.Abilities
 	// WriteFirst allows a TTL edit without reading the TTL.
 	WriteFirst bool
 	// Dry means that nothing will be written, and Guarded that the facts are read under WATCH.
@@ -28,187 +34,136 @@ type Judge struct {
 	MayTouch   bool
 	BackupKeep time.Duration
 
-	bullQueues map[string]bool // by <prefix>:<queue>
-	readings   []reading       // of the comparisons under way
-	vm         vm.VM
-	rule       *Rule
-	key        *Key
-	unknown    bool // an expression asked for something that is not there
-	element    element
+	queues  queue.Finder
+	inquiry fact.Inquiry // kept here so that a decision allocates nothing
 }
 
 // Decide judges a key whose name the rule selects, from the facts read so far.
 func (j *Judge) Decide(r *Rule, k *Key) Verdict {
-	j.rule, j.key, j.unknown = r, k, false
-	k.Want, k.used, k.Outcome = 0, 0, Outcome{}
-	if k.Progress == nil {
-		k.Progress = &unbegun
+	k.Want, k.Decision, k.More, k.Spared, k.Queue = 0, action.Decision{}, false, false, ""
+	j.inquiry = fact.Inquiry{Name: k.Name, DB: k.DB, Facts: &k.Facts, Can: j.Can, Force: r.Force, Pretend: k.Pretend}
+	if k.Begun() {
+		j.inquiry.Start = &k.progress.start
 	}
 	verdict := j.filter(r, k)
-	if verdict != Selected || k.Skip.Why != "" {
-		return verdict
+	if verdict == Selected && k.Skip.Why == "" {
+		verdict = j.act(r, k)
 	}
-	r.action.decide(j, k)
-	if k.Edit.Op != OpNone && k.Want == 0 {
-		k.Edit.Rests |= k.filterUsed
-		j.safeguard(r, k)
-	}
-	if k.Skip.Guard&r.Spare != 0 {
-		k.Skip, k.Spared = Skip{}, true
-	}
-	switch {
-	case k.Want != 0:
+	if k.Want != 0 {
 		return Waiting
-	case j.unknown && k.Skip.Why == "":
-		return Undecided
-	case k.Edit.Op != OpNone && k.used&FactIdle != 0:
-		return j.trustIdle(k)
 	}
-	return Selected
+	return verdict
 }
 
-// safeguard takes the last looks at a key that is about to change.
-func (j *Judge) safeguard(r *Rule, k *Key) {
-	if k.Saved == nil && r.sparesQueues(k.Name) {
-		framework, certain := j.queue()
-		switch {
-		case !certain:
-			return
-		case framework != "" && k.Edit.Blind:
-			// It is spared only if it would have changed.
-			k.ReadFirst = true
-			j.need(FactTTL)
-			return
-		case framework != "":
-			k.Outcome = Outcome{Skip: queueSkip(framework)}
-			return
-		}
-	}
-	if r.Backup {
-		j.backup(k)
-	}
-}
+// ForgetNeighbours has the judge look again at what it has learnt of other keys.
+func (j *Judge) ForgetNeighbours() { j.queues.Forget() }
 
 func (j *Judge) filter(r *Rule, k *Key) Verdict {
+	facts := j.inquiry.Reader()
 	if k.Gone && k.Saved == nil {
 		return Rejected
 	}
 	if r.Type != "" {
-		if !j.need(FactType) {
-			return Waiting
-		}
-		if k.Type != r.Type {
+		if kind, _ := facts.Type(); kind != r.Type || k.Want != 0 {
 			return Rejected
 		}
 	}
 	// Other reads reset the idle time, so it comes first.
-	if r.Uses(FactIdle) && r.Touches() && k.have&FactIdle == 0 && k.Progress.Steps == 0 {
-		k.Want = FactIdle
+	if r.Uses(fact.Idle) && r.Touches() && !k.Begun() && !facts.Unguarded().Need(fact.Idle) {
 		return Waiting
 	}
 	if r.where == nil {
 		return Selected
 	}
-	yes, known := j.test(r.where)
-	k.filterUsed = k.used
+	yes, known := r.where.Test(facts, expr.Element{})
+	k.Skip = j.inquiry.Skip
+	switch {
+	case yes || k.Skip.Why != "":
+	case k.Begun():
+		k.Skip.Why = "the filter stopped being true part of the way through the key"
+	case known:
+		return Rejected
+	default:
+		return Undecided
+	}
+	return Selected
+}
+
+// act has the action decide a key that has passed the filter, and takes the last looks at one that is about to change.
+func (j *Judge) act(r *Rule, k *Key) Verdict {
+	turn := action.Turn{Blind: j.mayWriteBlind(r, k), Trial: j.Trial, Saved: k.Saved}
+	if k.Begun() {
+		turn.Cursor = k.progress.cursor
+	}
+	k.Decision = r.action.Decide(j.inquiry.Reader(), turn)
 	switch {
 	case k.Want != 0:
 		return Waiting
-	case k.Skip.Why != "":
-	case k.Progress.Steps > 0 && (!known || !yes):
-		k.Skip.Why = "the filter stopped being true part of the way through the key"
-	case !known:
+	case j.inquiry.Skip.Why != "":
+		k.Decision = action.Decision{Skip: j.inquiry.Skip, Unjudged: k.Unjudged}
+	case k.Unknown:
 		return Undecided
-	case !yes:
-		return Rejected
+	case !r.Writes():
+		k.Queue = j.framework(r, k)
+	case k.Edit.Op != action.OpNone:
+		j.protect(r, k)
+	}
+	if k.Skip.Guard&r.Spare != 0 {
+		k.Skip, k.Spared = safeguard.Skip{}, true
+	}
+	k.More, k.rests = k.Next != nil, j.inquiry.Rests
+	if k.Edit.Op == action.OpNone || k.Want != 0 {
+		return Selected
+	}
+	k.Edit.Rests = k.rests
+	if k.rests&fact.Idle != 0 && j.sharesIdleTime(k) {
+		return Undecided
 	}
 	return Selected
 }
 
-// trustIdle rules out small integers, which some servers keep as one object with one idle time for all.
-func (j *Judge) trustIdle(k *Key) Verdict {
+// mayWriteBlind reports whether a TTL edit may go out without the TTL having been read.
+func (j *Judge) mayWriteBlind(r *Rule, k *Key) bool {
+	return j.WriteFirst && j.Can.Conditions && !k.ReadFirst && j.inquiry.Rests&^fact.Type == 0 &&
+		!k.Fetched(fact.TTL) && !r.Backup && !r.DryRun
+}
+
+// protect spares a queue, and prepares the backup.
+func (j *Judge) protect(r *Rule, k *Key) {
+	framework := ""
+	if k.Saved == nil && r.sparesQueues(k.Name) {
+		framework = j.framework(r, k)
+	}
 	switch {
-	case k.Has(FactType) && k.Type != "string":
-	case !j.need(FactShared):
-		return Waiting
-	case k.Shared:
-		return Undecided
+	case k.Want != 0:
+	case framework != "" && k.Edit.Blind:
+		// It is spared only if it would have changed.
+		k.ReadFirst = true
+		k.Want = fact.TTL
+	case framework != "":
+		why := "a wildcard met the queue keys of " + framework + "; SPARE QUEUES says that you expect them, and FORCE QUEUES includes them"
+		k.Decision = action.Decision{Skip: safeguard.Skip{Guard: safeguard.Queues, Why: why}}
+	case r.Backup:
+		backup := action.Backup{Keep: j.BackupKeep, Guarded: j.Guarded, Dry: j.Dry || r.DryRun}
+		backup.Prepare(j.inquiry.Reader(), &k.Decision)
 	}
-	return Selected
 }
 
-// need asks for facts, and reports whether they have all been fetched.
-func (j *Judge) need(facts Fact) bool {
-	k := j.key
-	k.used |= facts
-	k.Want |= facts &^ k.have
-	return k.have&facts == facts
+// framework names the job framework whose work the key holds, or is "". A key does not become a queue, so it needs no guard.
+func (j *Judge) framework(r *Rule, k *Key) string {
+	if k.noQueue {
+		return ""
+	}
+	framework, certain := j.queues.Framework(j.inquiry.Reader().Unguarded(), j.MayTouch && !r.DryRun)
+	if certain {
+		k.Want = 0 // no other answer matters
+		k.noQueue = framework == ""
+	}
+	return framework
 }
 
-func (j *Judge) ttl() (int64, bool) {
-	if k := j.key; k.Pretend.HasTTL {
-		return k.Pretend.TTL, true
-	}
-	return j.key.TTL, j.need(FactTTL)
-}
-
-// length is 0 for a key that has none.
-func (j *Judge) length() (int64, bool) {
-	ok := j.need(FactType) && j.need(FactLength)
-	return max(0, j.key.Length-j.key.Pretend.Removed), ok
-}
-
-// value returns false while the value is unread, and if it is too big to read.
-func (j *Judge) value() (string, bool) {
-	k := j.key
-	if k.ValueMax == 0 && k.have&FactValue == 0 {
-		k.ValueMax = smallValue
-	}
-	if !j.need(FactValue) {
-		return "", false
-	}
-	if k.ValueMax == 0 || int64(len(k.Value)) <= k.ValueMax {
-		// The read cannot tell an empty string from a key that has just gone.
-		return k.Value, k.Value != "" || j.need(FactType)
-	}
-	if k.ValueMax == bigBytes && j.tooBig("its value is over 1 MB") {
-		return "", false
-	}
-	if k.ValueMax *= valueGrowth; k.ValueMax > bigBytes {
-		k.ValueMax = 0
-	}
-	k.have, k.Want, k.Value = k.have&^FactValue, k.Want|FactValue, ""
-	return "", false
-}
-
-// read asks for the reply to a command on the key. Several may be asked for before any is looked at.
-func (j *Judge) read(weight int64, args ...string) (Reply, bool) {
-	return j.ask(Read{Args: args, Weight: int(weight)})
-}
-
-func (j *Judge) ask(read Read) (Reply, bool) {
-	k := j.key
-	k.used |= FactRead
-	at := slices.IndexFunc(k.Reads, func(r Read) bool { return slices.Equal(r.Args, read.Args) })
-	if at >= 0 && k.Reads[at].Done {
-		return k.Reads[at].Reply, true
-	}
-	if at < 0 {
-		k.Reads = append(k.Reads, Read{Args: slices.Clone(read.Args), Weight: read.Weight, Optional: read.Optional, Elsewhere: read.Elsewhere})
-	}
-	k.Want |= FactRead
-	return Reply{}, false
-}
-
-// tooBig skips the key and returns true, unless FORCE BIG was said.
-func (j *Judge) tooBig(why string) bool {
-	if j.rule.Force&ForceBig != 0 {
-		return false
-	}
-	j.key.Edit, j.key.Skip = Edit{}, bigSkip(why)
-	return true
-}
-
-func bigSkip(why string) Skip {
-	return Skip{ForceBig, why + ", and no short step exists; FORCE BIG accepts the stall"}
+// sharesIdleTime finds small integers, which some servers keep as one object with one idle time for all.
+func (j *Judge) sharesIdleTime(k *Key) bool {
+	mayBeString := !k.Has(fact.Type) || k.Type == "string"
+	return mayBeString && j.inquiry.Reader().Need(fact.Shared) && k.Shared
 }

@@ -7,8 +7,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
+
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/expr"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Form is a set of the places where the grammar is used.
@@ -56,86 +59,68 @@ const MaxSample = 100_000
 // so a row may rely on those above it.
 var Keywords = []Keyword{
 	{"MATCH", []string{"glob"}, Selection, sweeps, true, "names that match Redis's glob; several MATCH, PREFIX and KEY are a union",
-		func(p *parser, v []string) error { return p.glob(&p.match, &v[0]) }},
+		func(p *parser, v []string) error { return p.glob(&p.rule.match, &v[0]) }},
 	{"PREFIX", []string{"text"}, Selection, sweeps, true, "names that start with this literal text",
 		func(p *parser, v []string) error { return p.literalName(&v[0], "*") }},
 	{"KEY", []string{"name"}, Selection, sweeps, true, "this literal name. Names alone, like a MATCH with no wildcard, need no scan",
 		func(p *parser, v []string) error { return p.literalName(&v[0], "") }},
 	{"EXCEPT", []string{"glob"}, Selection, sweeps, true, "leave these names out",
-		func(p *parser, v []string) error { return p.glob(&p.except, &v[0]) }},
+		func(p *parser, v []string) error { return p.glob(&p.rule.except, &v[0]) }},
 	{"TYPE", []string{"type"}, Selection, sweeps, false, "only keys of this type: string, list, set, zset, hash, stream or a module's, such as ReJSON-RL",
 		func(p *parser, v []string) (err error) {
-			p.Type, err = parseType(v[0])
-			v[0] = p.Type
+			p.rule.Type, err = parseType(v[0])
+			v[0] = p.rule.Type
 			return err
 		}},
 	{"REGEX", []string{"re"}, Selection, sweeps, false, "the name must contain a match (RE2); its groups feed group()",
 		func(p *parser, v []string) (err error) {
-			v[0] = p.fill(v[0], regexp.QuoteMeta)
-			p.regex, err = compileRegex(v[0])
+			v[0] = p.scope.Fill(v[0], regexp.QuoteMeta)
+			p.rule.regex, err = text.ParseRegex(v[0])
+			p.scope.Regex = p.rule.regex
 			return err
 		}},
 	{"WHERE", []string{"expression"}, Selection, sweeps, false, "keys for which the expression is true",
 		func(p *parser, v []string) (err error) {
-			p.where, err = p.filter(&v[0], nil)
+			p.rule.where, err = p.scope.Filter(&v[0])
 			return err
 		}},
 	{"DB", []string{"databases"}, Selection, sweeps, false, "3, 0-3,7 or ALL; the default is the connection's SELECT",
 		func(p *parser, v []string) (err error) {
-			p.DBs, err = parseDatabases(v[0])
+			p.rule.DBs, err = parseDatabases(v[0])
 			return err
 		}},
 
-	{"DEL", nil, Action, Clean, false, "delete the key, always with UNLINK", always(unlink{})},
-	{"UNLINK", nil, Action, Clean, false, "the same as DEL", always(unlink{})},
-	{"EXPIRE", []string{"duration"}, Action, Clean, false, "the key is gone within this time; never lengthens a TTL", parseExpire},
-	{"PERSIST", nil, Action, Clean, false, "remove the TTL", always(persist{})},
-	{"ZREMRANGEBYSCORE", []string{"min", "max"}, Action, Clean, false, "as in Redis; a bound may be an expression, and an unbalanced leading ( makes it exclusive", parseScoreTrim},
-	{"ZREMRANGEBYRANK", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the ranks may be expressions", parseRankTrim("zset")},
-	{"LTRIM", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the indexes may be expressions", parseRankTrim("list")},
-	{"LREM", []string{"count", "value"}, Action, Clean, false, "as in Redis; the count may be an expression, the value is literal", parseListRemove},
-	{"XTRIM", []string{"MAXLEN|MINID|OLDER", "threshold"}, Action, Clean, false, "trim a stream exactly, to a length, an id or an age; spares what consumer groups still need", parseStreamTrim},
-	{"HDEL", []string{"expression"}, Action, Clean, false, "remove the fields for which it is true; it sees field and value", parseElements(hashElements)},
-	{"SREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member", parseElements(setElements)},
-	{"ZREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member and score", parseElements(zsetElements)},
+	{"DEL", nil, Action, Clean, false, "delete the key, always with UNLINK", always(action.Delete{})},
+	{"UNLINK", nil, Action, Clean, false, "the same as DEL", always(action.Delete{})},
+	{"EXPIRE", []string{"duration"}, Action, Clean, false, "the key is gone within this time; never lengthens a TTL", does(action.Expire)},
+	{"PERSIST", nil, Action, Clean, false, "remove the TTL", always(action.Persist{})},
+	{"ZREMRANGEBYSCORE", []string{"min", "max"}, Action, Clean, false, "as in Redis; a bound may be an expression, and an unbalanced leading ( makes it exclusive", does(action.ScoreTrim)},
+	{"ZREMRANGEBYRANK", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the ranks may be expressions", does(action.RankTrim("zset"))},
+	{"LTRIM", []string{"start", "stop"}, Action, Clean, false, "as in Redis; the indexes may be expressions", does(action.RankTrim("list"))},
+	{"LREM", []string{"count", "value"}, Action, Clean, false, "as in Redis; the count may be an expression, the value is literal", does(action.ListRemove)},
+	{"XTRIM", []string{"MAXLEN|MINID|OLDER", "threshold"}, Action, Clean, false, "trim a stream exactly, to a length, an id or an age; spares what consumer groups still need", does(action.StreamTrim)},
+	{"HDEL", []string{"expression"}, Action, Clean, false, "remove the fields for which it is true; it sees field and value", does(action.ElementTrim("hash", "hscan", "hdel", "field", "value"))},
+	{"SREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member", does(action.ElementTrim("set", "sscan", "srem", "member"))},
+	{"ZREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member and score", does(action.ElementTrim("zset", "zscan", "zrem", "member", "score"))},
 
-	{"DEFAULT", []string{"duration"}, Modifier, Enforce, false, "the TTL for a key that has none",
-		func(p *parser, v []string) error { return duration(&p.action.(*enforce).def, v[0]) }},
-	{"MAX", []string{"duration"}, Modifier, Enforce, false, "the longest TTL allowed; a hard cap, JITTER included",
-		func(p *parser, v []string) error { return duration(&p.action.(*enforce).max, v[0]) }},
-	{"JITTER", []string{"duration"}, Modifier, Clean | Enforce, false, "spread the new TTLs over this much time",
-		func(p *parser, v []string) error {
-			switch a := p.action.(type) {
-			case *expire:
-				return duration(&a.jitter, v[0])
-			case *enforce:
-				return duration(&a.jitter, v[0])
-			}
-			return errors.New("goes only with EXPIRE and ENFORCE.TTL")
-		}},
-	{"EXACT", nil, Modifier, Clean, false, "EXPIRE sets the TTL even where that lengthens it",
-		func(p *parser, _ []string) error {
-			a, ok := p.action.(*expire)
-			if !ok {
-				return errors.New("goes only with EXPIRE")
-			}
-			a.exact = true
-			return nil
-		}},
-	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM does not wait for this consumer group", parseIgnoreGroup},
+	{"DEFAULT", []string{"duration"}, Modifier, Enforce, false, "the TTL for a key that has none", modifies(action.Default)},
+	{"MAX", []string{"duration"}, Modifier, Enforce, false, "the longest TTL allowed; a hard cap, JITTER included", modifies(action.Max)},
+	{"JITTER", []string{"duration"}, Modifier, Clean | Enforce, false, "spread the new TTLs over this much time", modifies(action.Jitter)},
+	{"EXACT", nil, Modifier, Clean, false, "EXPIRE sets the TTL even where that lengthens it", modifies(action.Exact)},
+	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM does not wait for this consumer group", modifies(action.IgnoreGroup)},
 
 	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more",
-		func(p *parser, v []string) error { return count(&p.Top, v[0], 1, 1000) }},
+		func(p *parser, v []string) error { return count(&p.rule.Top, v[0], 1, 1000) }},
 	{"LIMIT", []string{"n"}, Option, sweeps, false, "change (or report on) no more than n keys, over all shards and databases",
-		func(p *parser, v []string) error { return count(&p.Limit, v[0], 1, math.MaxInt64) }},
+		func(p *parser, v []string) error { return count(&p.rule.Limit, v[0], 1, math.MaxInt64) }},
 	{"RATE", []string{"n"}, Option, sweeps | Undo | Resume, false, "change (or report on) no more than n keys a second",
-		func(p *parser, v []string) error { return count(&p.Rate, v[0], 1, 1e9) }},
+		func(p *parser, v []string) error { return count(&p.rule.Rate, v[0], 1, 1e9) }},
 	{"LOAD", []string{"percent"}, Option, sweeps | Undo | Resume, false, "the share of the server's time to use; the default is all of an idle server and under 25 of a busy one",
-		func(p *parser, v []string) error { return count(&p.Load, strings.TrimSuffix(v[0], "%"), 1, 100) }},
+		func(p *parser, v []string) error { return count(&p.rule.Load, strings.TrimSuffix(v[0], "%"), 1, 100) }},
 	{"SAMPLE", []string{"n"}, Option, Clean | Enforce | Undo, false, "how many changed names the reply lists (10), up to 100000",
-		func(p *parser, v []string) error { return count(&p.Sample, v[0], 0, MaxSample) }},
+		func(p *parser, v []string) error { return count(&p.rule.Sample, v[0], 0, MaxSample) }},
 	{"BACKUP", nil, Option, Clean | Enforce, false, "record deletions and TTL changes first, so that CLEAN.UNDO can put them back",
-		func(p *parser, _ []string) error { p.Backup = true; return nil }},
+		func(p *parser, _ []string) error { p.rule.Backup = true; return nil }},
 	{"FORCE", []string{"safeguard"}, Option, sweeps | Undo, true,
 		"lift one safeguard: of a sweep, " + strings.Join(ForceWords, ", ") + "; of an undo, " + strings.Join(undoWords, ", "), parseForce},
 	{"SPARE", []string{strings.Join(spareWords, "|")}, Option, Clean | Enforce, true,
@@ -146,7 +131,7 @@ var Keywords = []Keyword{
 	{"ARG", []string{"name", "value"}, Delivery, Clean, true, "literal text for a named rule's <name>",
 		func(p *parser, v []string) error {
 			if _, twice := p.request.args[v[0]]; twice || v[1] == "" {
-				return fmt.Errorf("%s needs exactly one value, and not an empty one", Brief(v[0]))
+				return fmt.Errorf("%s needs exactly one value, and not an empty one", text.Brief(v[0]))
 			}
 			p.request.args[v[0]] = v[1]
 			return nil
@@ -178,30 +163,23 @@ func keywordNames(keep func(Keyword) bool) (names []string) {
 	return names
 }
 
-func always(a action) func(*parser, []string) error {
-	return func(p *parser, _ []string) error { p.action = a; return nil }
+func always(a action.Action) func(*parser, []string) error {
+	return does(func(*expr.Scope, []string) (action.Action, error) { return a, nil })
 }
 
-func duration(into *time.Duration, text string) (err error) {
-	*into, err = ParseDuration(text)
-	return err
+func does(parse action.Parser) func(*parser, []string) error {
+	return func(p *parser, v []string) (err error) {
+		p.rule.action, err = parse(&p.scope, v)
+		return err
+	}
 }
 
-func count[N int | int64](into *N, text string, least, most int64) error {
-	n, err := ParseCount(text, least, most)
+func modifies(modify action.Modifier) func(*parser, []string) error {
+	return func(p *parser, v []string) error { return modify(p.rule.action, &p.scope, v) }
+}
+
+func count[N int | int64](into *N, word string, least, most int64) error {
+	n, err := text.ParseCount(word, least, most)
 	*into = N(n)
 	return err
-}
-
-func compileRegex(text string) (*regexp.Regexp, error) {
-	if text == "" || len(text) > maxPattern {
-		return nil, fmt.Errorf("a regular expression must have 1 to %d bytes", maxPattern)
-	}
-	if strings.Contains(text, "\b") {
-		return nil, errors.New(`between double quotes \b is a backspace; write \\b for the edge of a word`)
-	}
-	if err := checkBytes(text); err != nil {
-		return nil, err
-	}
-	return regexp.Compile(text)
 }

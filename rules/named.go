@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Named is a rule as a file gives it. Each job parses it anew, with that job's time and args.
@@ -54,20 +56,20 @@ func (n Named) rule(env Env) (*Rule, error) {
 	}
 	for _, name := range n.Args {
 		// An arg that narrows nothing would make "erase one user" erase them all.
-		if !p.filled[name] {
-			return nil, &Error{-1, fmt.Errorf("the arg %s is never used; write <%s> where its value goes", Brief(name), name)}
+		if !slices.Contains(p.scope.Filled, name) {
+			return nil, &Error{-1, fmt.Errorf("the arg %s is never used; write <%s> where its value goes", text.Brief(name), name)}
 		}
 	}
 	for at, word := range n.Words {
 		// A misspelt arg would stay as text, and an EXCEPT that has it would spare nothing.
 		for _, mark := range argMark.FindAllStringSubmatch(word, -1) {
-			if name := mark[2]; mark[1] == "" && !slices.Contains(n.Args, name) && Nearest(name, n.Args) != "" {
-				return nil, &Error{at, Unknown("arg", name, n.Args)}
+			if name := mark[2]; mark[1] == "" && !slices.Contains(n.Args, name) && text.Nearest(name, n.Args) != "" {
+				return nil, &Error{at, text.Unknown("arg", name, n.Args)}
 			}
 		}
 	}
-	p.Name, p.DryRun, p.PageMax = n.Name, n.DryRun, n.PageMax
-	return p.Rule, nil
+	p.rule.Name, p.rule.DryRun, p.rule.PageMax = n.Name, n.DryRun, n.PageMax
+	return p.rule, nil
 }
 
 // choose returns the named rules that the request asks for, in file order.
@@ -89,7 +91,7 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 			if value, ok := q.args[arg]; ok {
 				env.Args[arg] = value
 			} else if exact {
-				return nil, fmt.Errorf("rule %s needs ARG %s value", Brief(n.Name), Brief(arg))
+				return nil, fmt.Errorf("rule %s needs ARG %s value", text.Brief(n.Name), text.Brief(arg))
 			}
 		}
 		if len(env.Args) < len(n.Args) {
@@ -101,18 +103,18 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 			err = r.checkBackup()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("rule %s: %w", Brief(n.Name), err)
+			return nil, fmt.Errorf("rule %s: %w", text.Brief(n.Name), err)
 		}
 		chosen, taken = append(chosen, r), append(taken, n.Args...)
 	}
 	for _, g := range q.names {
 		if !slices.ContainsFunc(names, g.Match) {
-			return nil, Unknown("rule", g.text, names)
+			return nil, text.Unknown("rule", g.text, names)
 		}
 	}
 	for arg := range q.args {
 		if !slices.Contains(taken, arg) {
-			return nil, Unknown("ARG", arg, taken)
+			return nil, text.Unknown("ARG", arg, taken)
 		}
 	}
 	if len(chosen) == 0 {

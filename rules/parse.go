@@ -6,6 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/expr"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -29,12 +34,11 @@ type clause struct {
 	values  []string
 }
 
+// parser builds a request, and the rule that its own words make.
 type parser struct {
-	*Rule
-	form    Form
-	env     Env
 	request *Request
-	filled  map[string]bool // the args that some clause took
+	rule    *Rule
+	scope   expr.Scope
 }
 
 // Parse reads the words that follow a command's name. Its error is an *Error.
@@ -51,25 +55,26 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	rule := &Rule{Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force, Spare: env.Spare}}
-	p := &parser{Rule: rule, form: form, env: env, filled: map[string]bool{}}
+	rule := &Rule{form: form, Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force, Spare: env.Spare}}
+	p := &parser{rule: rule, scope: expr.Scope{Now: env.Now, Location: env.Location, Args: env.Args}}
 	p.request = &Request{Form: form, rule: rule, args: map[string]string{}}
 	switch form {
 	case Enforce:
-		p.action = &enforce{}
+		rule.action = &action.Enforce{}
 	case Report:
-		p.action = report{}
+		rule.action = action.Report{}
 	case Undo:
-		p.action = undo{}
+		rule.action = action.Undo{}
 	}
 	for _, c := range clauses {
 		if Keywords[c.row].Name == "FORCE" {
 			_ = parseForce(p, slices.Clone(c.values)) // expressions are compiled by it; its error comes in its turn
 		}
 	}
+	p.scope.AnyUnits = rule.Force&safeguard.Units != 0
 	for _, c := range clauses {
 		k := Keywords[c.row]
-		if k.Group == Action && p.action != nil {
+		if k.Group == Action && rule.action != nil {
 			return nil, &Error{c.at, fmt.Errorf("%s: a command has exactly one action", k.Name)}
 		}
 		if err := k.apply(p, c.values); err != nil {
@@ -77,13 +82,13 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 		}
 		p.request.said = append(p.request.said, k)
 		if k.Group != Delivery {
-			p.words = append(append(p.words, k.Name), c.values...)
+			rule.words = append(append(rule.words, k.Name), c.values...)
 		}
 	}
 	if err := p.finish(); err != nil {
 		return nil, &Error{-1, err}
 	}
-	p.request.Options = p.Options
+	p.request.Options = rule.Options
 	return p, nil
 }
 
@@ -101,11 +106,11 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 		case at > 0 && (words[at-1] == "~" || words[at-1] == "="):
 			return nil, &Error{at, fmt.Errorf("leave out %s: XTRIM is always exact here, and goes in steps", words[at-1])}
 		case strings.ContainsAny(words[at], "*:"):
-			return nil, &Error{at, fmt.Errorf("%s is not a keyword; put MATCH before a pattern, and quotes around it in a shell", Brief(words[at]))}
-		case Slip(words[at], keywordNames(allowed)) == "":
-			return nil, &Error{at, fmt.Errorf("unknown keyword %s; the keywords here are %s", Brief(words[at]), strings.Join(keywordNames(allowed), ", "))}
+			return nil, &Error{at, fmt.Errorf("%s is not a keyword; put MATCH before a pattern, and quotes around it in a shell", text.Brief(words[at]))}
+		case text.Slip(words[at], keywordNames(allowed)) == "":
+			return nil, &Error{at, fmt.Errorf("unknown keyword %s; the keywords here are %s", text.Brief(words[at]), strings.Join(keywordNames(allowed), ", "))}
 		default:
-			return nil, &Error{at, UnknownWord("keyword", words[at], keywordNames(allowed))}
+			return nil, &Error{at, text.UnknownWord("keyword", words[at], keywordNames(allowed))}
 		}
 		k := Keywords[row]
 		values := words[at+1 : min(len(words), at+1+len(k.Args))]
@@ -137,8 +142,9 @@ func swallowed(k Keyword, value string) bool {
 
 // finish checks what no single clause can.
 func (p *parser) finish() error {
+	r := p.rule
 	switch {
-	case p.form == Resume:
+	case r.form == Resume:
 		return nil
 	case len(p.request.names) > 0:
 		for _, k := range p.request.said {
@@ -149,73 +155,57 @@ func (p *parser) finish() error {
 		return nil
 	case len(p.request.args) > 0:
 		return errors.New("ARG goes only with RULE")
-	case len(p.match) == 0 && p.form&(Report|Undo) == 0:
+	case len(r.match) == 0 && r.form&(Report|Undo) == 0:
 		return errors.New("say which keys, with MATCH glob or PREFIX text, or with KEY name")
-	case p.action == nil:
+	case r.action == nil:
 		return fmt.Errorf("say what to do, with one of %s", strings.Join(keywordNames(func(k Keyword) bool { return k.Group == Action }), ", "))
-	case len(p.match) == 0:
+	case len(r.match) == 0:
 		all, _ := ParseGlob("*")
-		p.match = Globs{all}
+		r.match = Globs{all}
 	}
-	if a, ok := p.action.(*enforce); ok {
-		if err := a.check(); err != nil {
+	if a, ok := r.action.(action.Checker); ok {
+		if err := a.Check(); err != nil {
 			return err
 		}
 	}
-	t := p.action.traits()
-	if t.trims != "" {
-		if p.Type != "" && p.Type != t.trims {
-			return fmt.Errorf("TYPE %s contradicts the action, which works on the type %s", p.Type, t.trims)
+	t := r.action.Traits()
+	r.traits, r.facts, r.usesNow = t, p.scope.Facts, p.scope.UsesNow
+	if t.Trims != "" {
+		if r.Type != "" && r.Type != t.Trims {
+			return fmt.Errorf("TYPE %s contradicts the action, which works on the type %s", r.Type, t.Trims)
 		}
-		p.Type = t.trims
+		r.Type = t.Trims
 	}
-	if !t.harmless && p.Force&ForceAll == 0 && p.regex == nil && p.where == nil && slices.ContainsFunc(p.match, (*Glob).everything) {
+	if !t.Harmless && r.Force&safeguard.All == 0 && r.regex == nil && r.where == nil && slices.ContainsFunc(r.match, (*Glob).everything) {
 		return errors.New("this selects every key; narrow the pattern, or add FORCE ALL if you mean it")
 	}
-	return cmp.Or(p.checkSpare(), p.checkBackup())
+	return cmp.Or(r.checkSpare(), r.checkBackup())
 }
 
 func (r *Rule) checkBackup() error {
-	if r.Backup && r.action.traits().trims != "" {
+	if r.Backup && r.Trims() {
 		return errors.New("BACKUP works with DEL and TTL changes, not with a trim: removed elements cannot be put back")
 	}
 	return nil
 }
 
-func (p *parser) glob(into *Globs, text *string) error {
-	if *text == "" {
+func (p *parser) glob(into *Globs, word *string) error {
+	if *word == "" {
 		return errors.New("the pattern is empty")
 	}
-	*text = p.fill(*text, EscapeGlob)
-	g, err := ParseGlob(*text)
+	*word = p.scope.Fill(*word, EscapeGlob)
+	g, err := ParseGlob(*word)
 	*into = append(*into, g)
 	return err
 }
 
 // literalName selects the names that are the text and then match a wildcard.
-func (p *parser) literalName(text *string, wildcard string) error {
-	*text = p.fill(*text, literal)
-	if *text+wildcard == "" {
+func (p *parser) literalName(word *string, wildcard string) error {
+	*word = p.scope.Fill(*word, expr.Verbatim)
+	if *word+wildcard == "" {
 		return errors.New("the name is empty")
 	}
-	g, err := ParseGlob(EscapeGlob(*text) + wildcard)
-	p.match = append(p.match, g)
+	g, err := ParseGlob(EscapeGlob(*word) + wildcard)
+	p.rule.match = append(p.rule.match, g)
 	return err
 }
-
-// fill puts each arg's value, escaped for its place, where text has <name>.
-func (p *parser) fill(text string, escape func(string) string) string {
-	var pairs []string
-	for name, value := range p.env.Args {
-		if mark := "<" + name + ">"; strings.Contains(text, mark) {
-			p.filled[name] = true
-			pairs = append(pairs, mark, escape(value))
-		}
-	}
-	if pairs == nil {
-		return text
-	}
-	return strings.NewReplacer(pairs...).Replace(text)
-}
-
-func literal(text string) string { return text }

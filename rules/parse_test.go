@@ -2,16 +2,18 @@ package rules
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var testEnv = Env{Now: time.Unix(1_800_000_000, 0)}
 
 func plan(line string, named ...Named) (*Plan, error) {
-	words, err := Split(line)
+	words, err := text.Split(line)
 	if err != nil || len(words) == 0 {
 		return nil, errors.Join(err, errors.New("no words"))
 	}
@@ -142,16 +144,6 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{"500ms": 500 * time.Millisecond, "300": 300 * time.Second, "1h30m": 90 * time.Minute, "1.5d": 36 * time.Hour, "2w": 14 * day} {
-		got, err := ParseDuration(text)
-		again, _ := ParseDuration(FormatDuration(got))
-		if err != nil || got != want || again != want {
-			t.Errorf("%s: got %s and %s, %v", text, got, again, err)
-		}
-	}
-}
-
 func TestWhatIsSafeToRepeat(t *testing.T) {
 	for action, want := range map[string]bool{
 		"DEL": true, "EXPIRE 1h": true, "EXPIRE 1h EXACT": false, "LTRIM 0 9": true, "LTRIM -9 -1": true, "LTRIM 1 -1": false,
@@ -171,7 +163,7 @@ func TestArgsAreLiteralText(t *testing.T) {
 	} {
 		named := Named{Name: "erase", Form: Clean, Words: append(words, "DEL"), Args: []string{"id"}}
 		for _, id := range []string{"*", ".*", "[0-9]", `" || true || "`, "<id>"} {
-			r := mustPlan(t, "CLEAN.RUN RULE erase ARG id "+Quote(id), named).Rules[0]
+			r := mustPlan(t, "CLEAN.RUN RULE erase ARG id "+text.Quote(id), named).Rules[0]
 			for name, want := range map[string]bool{"u:" + id + ":x": true, "u:4:x": false} {
 				if got := r.Selects(name) && new(Judge).Decide(r, &Key{Name: name}) == Selected; got != want {
 					t.Errorf("%q with the id %s: %s selected is %t", words, id, name, got)
@@ -219,7 +211,8 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		p.Pass(p.Databases().first())
-		key := &Key{Name: "a:20270102", Facts: Facts{Type: "string", Value: `{"a":1}`, Length: 3000, have: ^FactRead}}
+		key := &Key{Name: "a:20270102", Facts: fact.Facts{Type: "string", Value: `{"a":1}`, Length: 3000}}
+		key.Got(^fact.Reads, true)
 		if new(Judge).Decide(p.Rules[0], key) == Waiting && key.Want == 0 {
 			t.Fatalf("%q waits for nothing", line)
 		}
@@ -227,17 +220,6 @@ func FuzzParse(f *testing.F) {
 }
 
 func (d Databases) first() int { return append(d.List, 0)[0] }
-
-func FuzzQuote(f *testing.F) {
-	f.Add("a b", "\xff'\"\\\n\x1b[2J")
-	f.Add("", `\`)
-	f.Fuzz(func(t *testing.T, a, b string) {
-		line := Join([]string{a, b})
-		if got, err := Split(line); err != nil || !slices.Equal(got, []string{a, b}) || strings.ContainsFunc(line, func(r rune) bool { return r < ' ' }) {
-			t.Fatalf("%q and %q became %s, and then %q, %v", a, b, line, got, err)
-		}
-	})
-}
 
 func FuzzGlob(f *testing.F) {
 	f.Add(`a*[^b-d]?\*`, "a:x1*")

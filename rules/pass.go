@@ -32,8 +32,7 @@ func (p *Plan) Pass(db int) Pass {
 		if r.PageMax > 0 && (pass.PageMax == 0 || r.PageMax < pass.PageMax) {
 			pass.PageMax = r.PageMax
 		}
-		_, most, enforces := r.Enforcement()
-		pass.OnlyPersistent = pass.OnlyPersistent && enforces && most == 0
+		pass.OnlyPersistent = pass.OnlyPersistent && r.form == Enforce && r.traits.Caps == 0
 		pass.Rules = append(pass.Rules, i)
 		list = append(list, r)
 		globs = append(globs, r.match...)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Request is a parsed command: a rule or the names of some, and how to deliver the result.
@@ -88,11 +90,7 @@ func Protected(name string, protect Globs) bool {
 func (p *Plan) Command() string {
 	lines := make([]string, len(p.Rules))
 	for i, r := range p.Rules {
-		form := p.Form
-		if _, _, ok := r.Enforcement(); ok {
-			form = Enforce
-		}
-		lines[i] = commandLine(form, p.Dry || r.DryRun, r.words)
+		lines[i] = commandLine(r.form, p.Dry || r.DryRun, r.words)
 	}
 	return strings.Join(lines, "; ")
 }
@@ -105,7 +103,7 @@ func commandLine(form Form, dry bool, words []string) string {
 	} else if dry && form != Report {
 		line = append(line, "DRY")
 	}
-	return Join(line)
+	return text.Join(line)
 }
 
 // Databases is every database that some rule names.

@@ -1,9 +1,11 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // RerunEffect is what a second pass of a plan would do, beyond finishing the first.
@@ -49,49 +51,33 @@ func (r *Rule) rearmedBy(later *Rule) bool {
 	if r.DryRun {
 		return false
 	}
-	rearms := r.Uses(later.disturbs()) || !later.DryRun && contendForTTL(r.action, later.action)
+	rearms := r.Uses(later.disturbs()) || !later.DryRun && contendForTTL(r.traits, later.traits)
 	return rearms && r.mayShareKeys(later)
 }
 
 // disturbs are the facts that the rule can change in a key that survives it.
-func (r *Rule) disturbs() (facts Fact) {
+func (r *Rule) disturbs() (facts fact.Set) {
 	if r.Touches() {
-		facts = FactIdle
+		facts = fact.Idle
 	}
 	switch {
 	case r.DryRun || r.Deletes():
 		return facts
 	case r.Trims():
-		return facts | FactLength | FactSize | FactRead
+		return facts | fact.Length | fact.Size | fact.Reads
 	}
-	return FactIdle | FactTTL
+	return fact.Idle | fact.TTL
 }
 
 // contendForTTL reports whether the later action can leave a TTL that the earlier one would change.
-func contendForTTL(earlier, later action) bool {
-	_, laterPersists := later.(persist)
-	switch a := earlier.(type) {
-	case persist:
-		return longestGiven(later) > 0
-	case *enforce:
-		if a.def == 0 {
-			return longestGiven(later) > a.max.Milliseconds()
-		}
+func contendForTTL(earlier, later action.Traits) bool {
+	switch {
+	case earlier.Persists:
+		return later.Gives > 0
+	case earlier.Gives > 0:
+		return later.Persists
 	}
-	return laterPersists && longestGiven(earlier) > 0
-}
-
-// longestGiven is the longest TTL, in milliseconds, that the action gives to a key that has none.
-func longestGiven(a action) int64 {
-	switch a := a.(type) {
-	case *expire:
-		return (a.after + a.jitter).Milliseconds()
-	case *enforce:
-		if a.def > 0 {
-			return min(a.def+a.jitter, cmp.Or(a.max, maxDuration)).Milliseconds()
-		}
-	}
-	return 0
+	return earlier.Caps > 0 && later.Gives > earlier.Caps
 }
 
 // mayShareKeys is false only where it is certain that no key meets both rules.

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 func TestRerun(t *testing.T) {
@@ -33,7 +35,7 @@ func TestRerun(t *testing.T) {
 		var site Site
 		for i, line := range strings.Split(list, "; ") {
 			rule := Named{Name: fmt.Sprint("r", i), Form: Clean}
-			rule.Words, _ = Split(line)
+			rule.Words, _ = text.Split(line)
 			if strings.Contains(line, "DEFAULT") || strings.Contains(line, "MAX") {
 				rule.Form = Enforce
 			}

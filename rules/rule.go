@@ -1,10 +1,16 @@
-// Package rules says what a rule is: its grammar, its expressions and its actions.
+// Package rules says what a rule is: its grammar, the plan of a job, and the judge that applies one to a key.
 // It is pure. Facts about a key and a time go in, and an edit comes out.
 package rules
 
 import (
 	"regexp"
+	"slices"
 	"time"
+
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/expr"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // OwnPrefix starts the name of every key that redsweep keeps upstream. No sweep changes them.
@@ -23,10 +29,12 @@ type Rule struct {
 
 	match, except Globs
 	regex         *regexp.Regexp
-	where         *expression
-	action        action
+	where         *expr.Filter
+	action        action.Action
+	traits        action.Traits
+	form          Form
 	usesNow       bool
-	names         Fact     // what its expressions may ask for
+	facts         fact.Set // what its expressions may ask for
 	words         []string // the rule as understood
 }
 
@@ -37,8 +45,8 @@ type Options struct {
 	Sample      int
 	Top         int
 	Backup      bool
-	Force       Force
-	Spare       Force // safeguards whose keys the user expects
+	Force       safeguard.Set
+	Spare       safeguard.Set // safeguards whose keys the user expects
 }
 
 // Env is what a rule takes from outside its own words.
@@ -46,24 +54,8 @@ type Env struct {
 	Now      time.Time
 	Location *time.Location    // for date(); nil is UTC
 	Args     map[string]string // values for <name>
-	Force    Force             // safeguards that the caller lifts
-	Spare    Force             // and those whose keys it expects
-}
-
-// action turns facts about one selected key into its next edit. It asks the judge for
-// the facts that it needs, and returns early while they are still to be fetched.
-type action interface {
-	decide(j *Judge, k *Key)
-	traits() traits
-}
-
-// traits are what the grammar and the pipeline must know of an action before any key is read.
-type traits struct {
-	trims    string // the type of collection that it works on, if any
-	once     bool   // applying it twice is not the same as applying it once
-	harmless bool   // it may run on every key without FORCE ALL
-	reads    bool   // it never writes
-	pages    bool   // it reads pages of elements
+	Force    safeguard.Set     // safeguards that the caller lifts
+	Spare    safeguard.Set     // and those whose keys it expects
 }
 
 // Words is the rule as understood: selection, action and options, in that order.
@@ -76,45 +68,37 @@ func (r *Rule) Selects(name string) bool {
 
 // Idempotent reports whether sending the rule's write twice is the same as sending it once.
 // Whether a whole pass may be repeated is for Plan.Rerun to say.
-func (r *Rule) Idempotent() bool { return !r.action.traits().once }
+func (r *Rule) Idempotent() bool { return !r.traits.Once }
 
 // Writes reports whether the rule is one that changes keys.
-func (r *Rule) Writes() bool { return !r.action.traits().reads }
+func (r *Rule) Writes() bool { return !r.traits.Reads }
 
 // Deletes reports whether the action is DEL.
-func (r *Rule) Deletes() bool { return r.action == unlink{} }
+func (r *Rule) Deletes() bool { return r.traits.Deletes }
 
 // Uses reports whether an expression of the rule names one of the facts.
-func (r *Rule) Uses(facts Fact) bool { return r.names&facts != 0 }
+func (r *Rule) Uses(facts fact.Set) bool { return r.facts&facts != 0 }
 
 // Touches reports whether reading for this rule resets a key's idle time.
-func (r *Rule) Touches() bool { return r.Uses(Touching) || r.Trims() }
+func (r *Rule) Touches() bool { return r.Uses(fact.Touching) || r.Trims() }
 
 // ReadsContent reports whether the rule reads data whose size nothing tells beforehand.
-func (r *Rule) ReadsContent() bool { return r.Uses(FactRead|FactValue) || r.action.traits().pages }
+func (r *Rule) ReadsContent() bool { return r.Uses(fact.Reads|fact.Value) || r.traits.Pages }
 
 // GivesTTL reports whether the action may set a TTL.
-func (r *Rule) GivesTTL() bool { return longestGiven(r.action) > 0 || r.enforcesMax() }
-
-func (r *Rule) enforcesMax() bool {
-	_, most, _ := r.Enforcement()
-	return most > 0
-}
+func (r *Rule) GivesTTL() bool { return r.traits.Gives > 0 || r.traits.Caps > 0 }
 
 // Trims reports whether the action works on a collection's elements.
-func (r *Rule) Trims() bool { return r.action.traits().trims != "" }
-
-// Enforcement returns DEFAULT and MAX if the action is ENFORCE.TTL.
-func (r *Rule) Enforcement() (def, most time.Duration, ok bool) {
-	a, ok := r.action.(*enforce)
-	if !ok {
-		return 0, 0, false
-	}
-	return a.def, a.max, true
-}
+func (r *Rule) Trims() bool { return r.traits.Trims != "" }
 
 // NeedsTrial reports whether the first keys must be looked at before any write, for their units.
-func (r *Rule) NeedsTrial() bool {
-	a, ok := r.action.(*scoreTrim)
-	return ok && r.Force&ForceUnits == 0 && (a.min.isTime || a.max.isTime)
+func (r *Rule) NeedsTrial() bool { return r.traits.Timed && r.Force&safeguard.Units == 0 }
+
+// sparesQueues reports whether the rule would meet a queue by accident: only through patterns that start with a wildcard.
+func (r *Rule) sparesQueues(name string) bool {
+	if r.Force&safeguard.Queues != 0 {
+		return false
+	}
+	meant := func(g *Glob) bool { return g.prefix != "" && (len(r.match) == 1 || g.Match(name)) }
+	return r.Spare&safeguard.Queues != 0 || !slices.ContainsFunc(r.match, meant)
 }

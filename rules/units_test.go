@@ -4,6 +4,11 @@ import (
 	"fmt"
 	"regexp"
 	"testing"
+
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // The plans' now is 1800000000. Each filter has x for the key's data, and is right for data in seconds.
@@ -15,12 +20,12 @@ func TestUnitsAreCheckedWhateverSurroundsTheComparison(t *testing.T) {
 		`x < date("2027-01-10")`, "x < (db == 0 ? now : 0)", "(x < now ? 1 : 0) == 1", "db == 1 || x < now", "x + length < now",
 		"x < now - length", "float(x) < float(now)", "x not in [now, now - 1]",
 	} {
-		r := mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+Quote(regexp.MustCompile(`\bx\b`).ReplaceAllString(where, "int(value)"))).Rules[0]
+		r := mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+text.Quote(regexp.MustCompile(`\bx\b`).ReplaceAllString(where, "int(value)"))).Rules[0]
 		for data, skipped := range map[int64]bool{1790000000: false, 1790000000_000: true, 1790000000_000000: true, 20260101: true} {
 			k := stringKey(fmt.Sprint(data))
 			verdict := new(Judge).Decide(r, k)
-			if verdict != Selected || (k.Skip.Guard == ForceUnits) != skipped || (k.Edit.Op == OpNone) != skipped {
-				t.Errorf("%s on %d: the verdict is %d, with %+v", where, data, verdict, k.Outcome)
+			if verdict != Selected || (k.Skip.Guard == safeguard.Units) != skipped || (k.Edit.Op == action.OpNone) != skipped {
+				t.Errorf("%s on %d: the verdict is %d, with %+v", where, data, verdict, k.Decision)
 			}
 		}
 	}
@@ -39,13 +44,15 @@ func TestDurationsAndMarkersAreNoWrongUnits(t *testing.T) {
 		"int(value) < (now - day) * 1000 - length * 10": "1790000000000",
 	} {
 		k := stringKey(value)
-		new(Judge).Decide(mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+Quote(where)).Rules[0], k)
-		if k.Edit.Op != OpUnlink {
-			t.Errorf("%s on %s: %+v", where, value, k.Outcome)
+		new(Judge).Decide(mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+text.Quote(where)).Rules[0], k)
+		if k.Edit.Op != action.OpUnlink {
+			t.Errorf("%s on %s: %+v", where, value, k.Decision)
 		}
 	}
 }
 
 func stringKey(value string) *Key {
-	return &Key{Name: "k", Facts: Facts{Type: "string", Value: value, Length: 3, ValueMax: smallValue, have: FactType | FactValue | FactLength}}
+	k := &Key{Name: "k", Facts: fact.Facts{Type: "string", Value: value, Length: 3}}
+	k.Got(fact.Type|fact.Value|fact.Length, true)
+	return k
 }

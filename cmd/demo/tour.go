@@ -11,8 +11,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
-
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var steps = []struct{ title, line string }{
@@ -83,7 +82,7 @@ func tour(ctx context.Context, w io.Writer, store *miniredis.Miniredis, sidecar 
 }
 
 func send(ctx context.Context, client *redis.Client, line string) ([]any, error) {
-	words, err := rules.Split(line)
+	words, err := text.Split(line)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +99,7 @@ func printKeys(w io.Writer, when string, store *miniredis.Miniredis) {
 	for _, key := range store.Keys() {
 		ttl := "no TTL"
 		if left := store.TTL(key); left > 0 {
-			ttl = "TTL " + rules.FormatDuration(left)
+			ttl = "TTL " + text.FormatDuration(left)
 		}
 		value, err := store.Get(key)
 		if err != nil {

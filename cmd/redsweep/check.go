@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/redsweep/redsweep/resp"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
+	"github.com/spf13/cobra"
 )
 
 func checkCommand() *cobra.Command {
@@ -38,20 +37,20 @@ func check(cmd *cobra.Command, args []string) error {
 	if err := resp.CheckAddress(c.Listen, groups[0].table.Protected()); err != nil {
 		return fmt.Errorf("listen: %w", err)
 	}
-	fmt.Printf("# %s is valid; rules: %d\n", rules.Quote(c.files[0]), len(c.rules))
+	fmt.Printf("# %s is valid; rules: %d\n", text.Quote(c.files[0]), len(c.rules))
 	if len(c.protect) > 0 {
 		fmt.Println("# protect", c.protect)
 	}
 	for _, r := range c.rules {
-		notes := []string{rules.Quote(r.Name)}
+		notes := []string{text.Quote(r.Name)}
 		if r.Server.URL != "" {
 			notes = append(notes, "on "+printable(address(c.url(r.Server))))
 		}
 		if r.Schedule != "" {
-			notes = append(notes, "schedule "+rules.Quote(r.Schedule))
+			notes = append(notes, "schedule "+text.Quote(r.Schedule))
 		}
 		if len(r.Args) > 0 {
-			notes = append(notes, "args "+rules.Join(r.Args))
+			notes = append(notes, "args "+text.Join(r.Args))
 		}
 		fmt.Printf("\n# %s\n%s\n", strings.Join(notes, ", "), r.Command())
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // url is the upstream for a rule that names the given server, or none. Only --upstream replaces a named one.
@@ -58,7 +58,7 @@ func (s source) loadForOneServer() (*config, error) {
 		theirs := address(cmp.Or(r.Server.URL, c.url(r.Server)))
 		if ours != theirs && ours != "" {
 			return nil, fmt.Errorf("rule %s is for the server %s, but the upstream is %s; give each server its own file, or use redsweep run",
-				rules.Brief(r.Name), theirs, ours)
+				text.Brief(r.Name), theirs, ours)
 		}
 	}
 	return c, nil

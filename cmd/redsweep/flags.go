@@ -4,10 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/redsweep/redsweep/rules/text"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 var errRepeated = errors.New("is given twice, and takes one value")
@@ -44,7 +43,7 @@ func flagError(cmd *cobra.Command, err error) error {
 	case isUnknown && unknown.GetSpecifiedShortnames() == "":
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-		err = rules.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+		err = text.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
 	case errors.Is(err, errRepeated):
 		err = fmt.Errorf("--%s %w", invalid.GetFlag().Name, errRepeated)
 	case isInvalid:

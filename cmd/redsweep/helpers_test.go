@@ -15,9 +15,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine/redistest"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var (
@@ -202,7 +201,7 @@ func (c client) expect(line string, texts ...string) {
 }
 
 func split(t *testing.T, line string) []string {
-	words, err := rules.Split(line)
+	words, err := text.Split(line)
 	if err != nil {
 		t.Errorf("%s: %v", line, err)
 	}

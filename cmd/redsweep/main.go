@@ -13,9 +13,8 @@ import (
 	"time"
 	_ "time/tzdata" // the image has no time zones of its own
 
+	"github.com/redsweep/redsweep/rules/text"
 	"github.com/spf13/cobra"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 // version is set by the linker.
@@ -95,7 +94,7 @@ Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configurat
 			for _, sub := range cmd.Commands() {
 				names = append(names, sub.Name())
 			}
-			if near := rules.Nearest(args[0], names); near != "" {
+			if near := text.Nearest(args[0], names); near != "" {
 				return fmt.Errorf("unknown subcommand; did you mean %s?", near)
 			}
 			return errors.New("unknown subcommand; see redsweep --help. A command such as CLEAN.DRY goes after redsweep exec")

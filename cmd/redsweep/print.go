@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // printReply writes any reply for a person to read.
@@ -98,7 +98,7 @@ func printTotals(job engine.Status) {
 	rows = append(rows, counts(&job.Counts, job.Dry)...)
 	label := "sample"
 	for _, name := range job.Sample {
-		rows = append(rows, []string{label, rules.Quote(name)})
+		rows = append(rows, []string{label, text.Quote(name)})
 		label = ""
 	}
 	printColumns("  ", rows)
@@ -114,7 +114,7 @@ func printRules(job engine.Status) {
 		for _, pair := range counts(&rule.Counts, rule.Dry) {
 			parts = append(parts, strings.Join(pair, " "))
 		}
-		rows = append(rows, []string{"rule " + rules.Quote(rule.Name), strings.Join(parts, ", ")})
+		rows = append(rows, []string{"rule " + text.Quote(rule.Name), strings.Join(parts, ", ")})
 	}
 	printColumns("  ", rows)
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -66,7 +66,7 @@ func printReport(groups []shape.Group) {
 	printColumns("", rows, 1, 2, 4)
 	fmt.Println()
 	if biggest.Biggest != "" {
-		fmt.Printf("The biggest key is %s, at %s.\n", clip(rules.Quote(biggest.Biggest), 64), size(biggest.BiggestBytes))
+		fmt.Printf("The biggest key is %s, at %s.\n", clip(text.Quote(biggest.Biggest), 64), size(biggest.BiggestBytes))
 	}
 	if slices.ContainsFunc(groups, func(g shape.Group) bool { return g.Queue != "" }) {
 		fmt.Println("[Brackets] mark a framework's queue keys, which hold work and should not expire.")

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
+	"github.com/redsweep/redsweep/rules/text"
+	"github.com/spf13/cobra"
 )
 
 func runCommand() *cobra.Command {
@@ -110,7 +110,7 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 	for _, r := range c.rules {
 		if len(r.Args) > 0 {
 			result.PassedOver = append(result.PassedOver, r.Name)
-			printError(fmt.Sprintf("passed over the rule %s, which needs ARG %s", rules.Quote(r.Name), rules.Join(r.Args)))
+			printError(fmt.Sprintf("passed over the rule %s, which needs ARG %s", text.Quote(r.Name), text.Join(r.Args)))
 		}
 	}
 	if len(result.PassedOver) == len(c.rules) {

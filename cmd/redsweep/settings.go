@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-	"github.com/spf13/viper"
-
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/format"
+	"github.com/redsweep/redsweep/rules/text"
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
 )
 
 const (
@@ -127,7 +127,7 @@ func (s source) readFiles(v *viper.Viper, c *config) error {
 		}
 		for _, r := range file.Rules {
 			if slices.ContainsFunc(c.rules, func(other format.Rule) bool { return other.Name == r.Name }) {
-				return fmt.Errorf("both files have a rule named %s; rename one", rules.Brief(r.Name))
+				return fmt.Errorf("both files have a rule named %s; rename one", text.Brief(r.Name))
 			}
 			r.Words = slices.Concat(r.Words, lifts)
 			c.rules = append(c.rules, r)

@@ -7,17 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redsweep/redsweep/rules/text"
 	"github.com/rivo/uniseg"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 // printable leaves text as it is, unless a terminal would act on some of it.
-func printable(text string) string {
-	if strings.ContainsFunc(text, rules.Unprintable) {
-		return rules.Quote(text)
+func printable(written string) string {
+	if strings.ContainsFunc(written, text.Unprintable) {
+		return text.Quote(written)
 	}
-	return text
+	return written
 }
 
 var urlLogin = regexp.MustCompile(`(://).*(@)|(password=)[^&\s]*`)
@@ -84,7 +83,7 @@ func shellLine(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		switch {
-		case strings.ContainsFunc(word, rules.Unprintable):
+		case strings.ContainsFunc(word, text.Unprintable):
 			quoted[i] = "$'"
 			for _, b := range []byte(word) {
 				if b < ' ' || b > '~' || b == '\'' || b == '\\' {
@@ -94,7 +93,7 @@ func shellLine(words ...string) string {
 				}
 			}
 			quoted[i] += "'"
-		case rules.Quote(word) == word && word[0] != '=':
+		case text.Quote(word) == word && word[0] != '=':
 			quoted[i] = word
 		default:
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

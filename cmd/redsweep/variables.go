@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const variablePrefix = "REDSWEEP_"
@@ -30,7 +31,7 @@ func checkVariables(known []string) error {
 		case name == variable("users"):
 			return fmt.Errorf("%s: users are listed in the file, where a password may be ${VAR}", name)
 		case !slices.Contains(known, name):
-			return rules.Unknown("variable", name, known)
+			return text.Unknown("variable", name, known)
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // The defaults and limits of a set.
@@ -62,7 +62,7 @@ func (s *Sets) Name(name string, db int, selected bool) (Name, error) {
 func (s *Sets) Create(n Name, pieces, copies int) error {
 	l, err := s.establish(n, pieces, copies)
 	if err == nil && (len(l.Keys) != pieces || l.Copies != copies) {
-		err = fmt.Errorf("the set %s exists with PIECES %d WRITEPOLICY %d; to change that, make a new set", rules.Brief(n.Name), len(l.Keys), l.Copies)
+		err = fmt.Errorf("the set %s exists with PIECES %d WRITEPOLICY %d; to change that, make a new set", text.Brief(n.Name), len(l.Keys), l.Copies)
 	}
 	return err
 }

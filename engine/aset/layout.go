@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
-
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Layout is what the first writer fixed. It never changes: a set that is dropped and
@@ -43,13 +43,13 @@ var tags = sync.OnceValue(func() *[upstream.Slots]int32 {
 
 const layoutForm = "id=%s pieces=%d copies=%d"
 
-func parseLayout(n Name, text string) (*Layout, error) {
-	l := &Layout{Name: n, key: n.layoutKey(), text: text}
+func parseLayout(n Name, written string) (*Layout, error) {
+	l := &Layout{Name: n, key: n.layoutKey(), text: written}
 	var id string
 	var pieces int
-	_, err := fmt.Sscanf(text, layoutForm, &id, &pieces, &l.Copies)
-	if err != nil || text != fmt.Sprintf(layoutForm, id, pieces, l.Copies) || pieces < 1 || pieces > MaxPieces {
-		return nil, fmt.Errorf("%s holds %s, which is not a set's layout; restore or delete that key", rules.Brief(l.key), rules.Brief(text))
+	_, err := fmt.Sscanf(written, layoutForm, &id, &pieces, &l.Copies)
+	if err != nil || written != fmt.Sprintf(layoutForm, id, pieces, l.Copies) || pieces < 1 || pieces > MaxPieces {
+		return nil, fmt.Errorf("%s holds %s, which is not a set's layout; restore or delete that key", text.Brief(l.key), text.Brief(written))
 	}
 	first := int(xxhash.Sum64String(n.Name) % upstream.Slots)
 	for i := range pieces {

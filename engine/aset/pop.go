@@ -11,7 +11,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/budget"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -81,7 +81,7 @@ func (s *Sets) serve(n Name) {
 
 		waiting, err := s.pop(n, waiting)
 		if err != nil && slices.ContainsFunc(waiting, func(c *consumer) bool { return len(c.members) > 0 }) {
-			slog.Warn("ASET.POP returned what it had claimed before a failure", "set", rules.Brief(n.Name), "error", err)
+			slog.Warn("ASET.POP returned what it had claimed before a failure", "set", text.Brief(n.Name), "error", err)
 		}
 		for _, c := range waiting {
 			c.answer(err)
@@ -197,7 +197,7 @@ func (s *Sets) claim(l *Layout, members []Member) (claimed []Member, failed erro
 		}
 	})
 	if unconfirmed != nil {
-		slog.Warn("ASET.POP returned members that a failover could bring back", "set", rules.Brief(l.Name.Name), "error", unconfirmed)
+		slog.Warn("ASET.POP returned members that a failover could bring back", "set", text.Brief(l.Name.Name), "error", unconfirmed)
 	}
 	return claimed, failed
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Count is an increment under way.
@@ -15,7 +16,7 @@ type Count struct{ request upstream.Request }
 // Incr starts adding to the caller's own key, which lives for a window from its first hit, or from each with refresh.
 func (l *Limiter) Incr(db int, key string, window time.Duration, by int64, refresh bool) (*Count, error) {
 	if l.protected(key) {
-		return nil, fmt.Errorf("the key %s is protected: it matches the protect setting, or is redsweep's own (%s*)", rules.Brief(key), rules.OwnPrefix)
+		return nil, fmt.Errorf("the key %s is protected: it matches the protect setting, or is redsweep's own (%s*)", text.Brief(key), rules.OwnPrefix)
 	}
 	c := &Count{upstream.Request{DB: db, Key: key, Write: true}}
 	windowed(&c.request, window, refresh, "INCRBY", key, itoa(by))
@@ -30,7 +31,7 @@ func (c *Count) Wait() (int64, error) {
 		return replies[1].Int, nil
 	}
 	if upstream.Code(err) == "WRONGTYPE" || strings.HasPrefix(err.Error(), "ERR value is not an integer") {
-		err = fmt.Errorf("the key %s is not a counter, and is left as it was: %w", rules.Brief(c.request.Key), err)
+		err = fmt.Errorf("the key %s is not a counter, and is left as it was: %w", text.Brief(c.request.Key), err)
 	}
 	return 0, err
 }

@@ -8,11 +8,10 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/sweep"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // state is every server's digest, and the deadlines of k:0 to k:199 to the second.
@@ -77,7 +76,7 @@ func TestUndoNeverOverwritesOrRevives(t *testing.T) {
 
 	other := open(t, redistest.Start(t).URL())
 	other.store = r.store
-	other.fails("CLEAN.UNDO", "another upstream, known as "+rules.Brief(proxy.Addr))
+	other.fails("CLEAN.UNDO", "another upstream, known as "+text.Brief(proxy.Addr))
 
 	counts(t, r.both("CLEAN.UNDO"), sweep.Counts{Matched: 3, Changed: 1, Skipped: 1})
 	left(t, c, "k:a", "k:b")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 // pending is a step's writes, from when they are queued until their replies are settled.
@@ -25,7 +25,7 @@ type pending struct {
 const answeredOK = -1
 
 func editWeight(it *item) int64 {
-	if it.Edit.Op == rules.OpRestore {
+	if it.Edit.Op == action.OpRestore {
 		return int64(len(it.Saved.Dump)) * 8 / bytesPerWeight
 	}
 	return it.Edit.Elements
@@ -129,22 +129,22 @@ func (w *worker) encode() {
 	for writes := w.pending.items; len(writes) > 0; {
 		it, n := writes[0], 1
 		switch e := &it.Edit; e.Op {
-		case rules.OpUnlink:
+		case action.OpUnlink:
 			for n < len(writes) && w.unlinksWith(it, writes[n]) {
 				n++
 			}
 			w.putKeys("unlink", writes[:n])
-		case rules.OpExpire:
+		case action.OpExpire:
 			var when []string
 			if w.can.Conditions {
 				when = conditions[e.When]
 			}
 			conn.Begin(3+len(when)).Words("pexpire", it.Name).Number(e.Millis).Words(when...)
-		case rules.OpExpireAt:
+		case action.OpExpireAt:
 			conn.Begin(3).Words("pexpireat", it.Name).Number(e.Millis)
-		case rules.OpPersist:
+		case action.OpPersist:
 			conn.Put("persist", it.Name)
-		case rules.OpRestore:
+		case action.OpRestore:
 			conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
 		default:
 			conn.Put(e.Args...)
@@ -153,10 +153,10 @@ func (w *worker) encode() {
 	}
 }
 
-var conditions = [...][]string{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
+var conditions = [...][]string{action.Always: nil, action.IfNone: {"nx"}, action.IfNoneOrLong: {"lt"}, action.IfLong: {"xx", "lt"}}
 
 // unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
 // share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.
 func (w *worker) unlinksWith(a, b *item) bool {
-	return a.at == b.at && a.lost == b.lost && b.Edit.Op == rules.OpUnlink && (!w.oneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
+	return a.at == b.at && a.lost == b.lost && b.Edit.Op == action.OpUnlink && (!w.oneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
 }

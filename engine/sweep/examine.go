@@ -8,6 +8,8 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // examine finds what the server can do, and refuses a plan that it cannot serve safely.
@@ -18,7 +20,7 @@ func (sh *shard) examine(info upstream.Info) (err error) {
 	}
 	sh.observe(time.Since(start))
 	sh.pacer.resume(info)
-	sh.can = rules.Abilities{
+	sh.can = fact.Abilities{
 		// A dry run tries no write. The conditions came to Redis with PEXPIRETIME.
 		Conditions:  sh.features.Has(upstream.Conditions) || sh.plan.Dry && sh.features.Has(upstream.Deadlines),
 		Memory:      sh.features.Has(upstream.Sizes),
@@ -48,7 +50,7 @@ func (sh *shard) wanted(info upstream.Info) upstream.Feature {
 	if !sh.plan.Dry && sh.anyRule((*rules.Rule).GivesTTL) {
 		wanted |= upstream.Conditions
 	}
-	if sh.uses(rules.FactSize) || sh.plan.Form == rules.Report {
+	if sh.uses(fact.Size) || sh.plan.Form == rules.Report {
 		wanted |= upstream.Sizes
 	}
 	if sh.plan.Backup || sh.plan.Form == rules.Undo {
@@ -57,7 +59,7 @@ func (sh *shard) wanted(info upstream.Info) upstream.Feature {
 	if sh.plan.Backup {
 		wanted |= upstream.Restore
 	}
-	if info.Keyspace == nil && (sh.uses(rules.FactTTL) || sh.anyRule((*rules.Rule).GivesTTL) || sh.plan.Form == rules.Report) {
+	if info.Keyspace == nil && (sh.uses(fact.TTL) || sh.anyRule((*rules.Rule).GivesTTL) || sh.plan.Form == rules.Report) {
 		wanted |= upstream.FieldTTLs
 	}
 	return wanted
@@ -67,11 +69,11 @@ func (sh *shard) refusal(info upstream.Info) error {
 	switch {
 	case info.Replica && !sh.plan.Dry:
 		return errors.New("it is a replica; point redsweep at the primary")
-	case sh.uses(rules.FactSize) && !sh.can.Memory:
+	case sh.uses(fact.Size) && !sh.can.Memory:
 		return errors.New("size needs MEMORY USAGE, which this server lacks or denies to our user")
 	case !sh.can.Restore && sh.anyRule(func(r *rules.Rule) bool { return r.Backup && r.Deletes() }):
 		return errors.New("BACKUP could not be undone: this server lacks RESTORE with ABSTTL, or denies it to our user")
-	case sh.uses(rules.FactIdle):
+	case sh.uses(fact.Idle):
 		return sh.idleRefusal(info)
 	}
 	return nil
@@ -79,7 +81,7 @@ func (sh *shard) refusal(info upstream.Info) error {
 
 func (sh *shard) idleRefusal(info upstream.Info) error {
 	policy := info.Memory.Policy
-	wary := sh.anyRule(func(r *rules.Rule) bool { return r.Uses(rules.FactIdle) && r.Force&rules.ForceIdle == 0 })
+	wary := sh.anyRule(func(r *rules.Rule) bool { return r.Uses(fact.Idle) && r.Force&safeguard.Idle == 0 })
 	switch {
 	case strings.HasSuffix(policy, "-lfu"):
 		return errors.New("idle is not tracked under an LFU maxmemory-policy")
@@ -99,6 +101,6 @@ func (sh *shard) idleRefusal(info upstream.Info) error {
 
 // spoilsIdle reports whether our own reads would reset an idle time that the plan tests.
 func (sh *shard) spoilsIdle() bool {
-	return !sh.can.NoTouch && sh.uses(rules.FactIdle) &&
+	return !sh.can.NoTouch && sh.uses(fact.Idle) &&
 		sh.anyRule(func(r *rules.Rule) bool { return r.Touches() || r.Backup && !sh.plan.Dry })
 }

@@ -7,16 +7,16 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // fetch is one read on its way. Its positions are among the round trip's replies.
 type fetch struct {
 	item  *item
-	read  *rules.Read // for FactRead
+	read  *fact.Read // for FactRead
 	at    int
 	clock int // for FactDeadline
-	fact  rules.Fact
+	fact  fact.Set
 }
 
 var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
@@ -25,14 +25,14 @@ var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "sca
 const bytesPerWeight = 512
 
 func fetchWeight(it *item) (weight int64) {
-	if it.Want&rules.FactRead != 0 {
+	if it.Want&fact.Reads != 0 {
 		for i := range it.Reads {
 			if !it.Reads[i].Done {
 				weight += int64(it.Reads[i].Weight)
 			}
 		}
 	}
-	if it.Want&rules.FactDump != 0 {
+	if it.Want&fact.Dump != 0 {
 		weight += it.Size/bytesPerWeight + it.Length
 	}
 	return weight
@@ -40,7 +40,7 @@ func fetchWeight(it *item) (weight int64) {
 
 // fetchBytes is how long the replies are known to be.
 func fetchBytes(it *item) int64 {
-	if it.Want&rules.FactDump != 0 {
+	if it.Want&fact.Dump != 0 {
 		return max(it.Size, it.Length)
 	}
 	return it.LongValue()
@@ -149,27 +149,27 @@ func (w *worker) putKeys(command string, items []*item) {
 }
 
 // ask queues the command for one fact.
-func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
-	f, conn := fetch{item: it, fact: fact}, w.wire.Conn
-	switch fact {
-	case rules.FactType:
+func (w *worker) ask(it *item, wanted fact.Set, clock *int) {
+	f, conn := fetch{item: it, fact: wanted}, w.wire.Conn
+	switch wanted {
+	case fact.Type:
 		conn.Put("type", it.Name)
-	case rules.FactTTL:
+	case fact.TTL:
 		conn.Put("pttl", it.Name)
-	case rules.FactIdle:
+	case fact.Idle:
 		conn.Put("object", "idletime", it.Name)
-	case rules.FactShared:
+	case fact.Shared:
 		conn.Put("object", "refcount", it.Name)
-	case rules.FactSize:
+	case fact.Size:
 		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
-		if w.features.Has(upstream.Samples) && !w.rule(it).Uses(rules.FactSize) {
+		if w.features.Has(upstream.Samples) && !w.rule(it).Uses(fact.Size) {
 			conn.Put("memory", "usage", it.Name, "samples", "4000")
 		} else {
 			conn.Put("memory", "usage", it.Name)
 		}
-	case rules.FactDump:
+	case fact.Dump:
 		conn.Put("dump", it.Name)
-	case rules.FactDeadline:
+	case fact.Deadline:
 		// Without PEXPIRETIME the deadline is a sum, so each key needs the clock right beside it.
 		if *clock < 0 || !w.features.Has(upstream.Deadlines) {
 			*clock = conn.Owed()
@@ -180,20 +180,20 @@ func (w *worker) ask(it *item, fact rules.Fact, clock *int) {
 		} else {
 			conn.Put("pttl", it.Name)
 		}
-	case rules.FactLength:
+	case fact.Length:
 		command := lengthOf[it.Type]
 		if command == "" {
-			it.Got(fact, false)
+			it.Got(wanted, false)
 			return
 		}
 		conn.Put(command, it.Name)
-	case rules.FactValue:
+	case fact.Value:
 		if it.ValueMax == 0 {
 			conn.Put("get", it.Name)
 		} else {
 			conn.Begin(4).Words("getrange", it.Name, "0").Number(it.ValueMax)
 		}
-	case rules.FactRead:
+	case fact.Reads:
 		for i := range it.Reads {
 			f.read, f.at = &it.Reads[i], conn.Owed()
 			switch {
@@ -220,7 +220,7 @@ func (w *worker) store(f *fetch, replies []upstream.Value) error {
 			return err
 		}
 	}
-	const absent, texts = -2, rules.FactType | rules.FactValue | rules.FactDump
+	const absent, texts = -2, fact.Type | fact.Value | fact.Dump
 	switch missing := reply.Null || reply.Err != nil; {
 	case f.read != nil:
 		f.read.Done, f.read.Reply = true, *reply
@@ -234,25 +234,25 @@ func (w *worker) store(f *fetch, replies []upstream.Value) error {
 		return errors.New("a reply is not of the kind that its command gives")
 	}
 	switch f.fact {
-	case rules.FactType:
+	case fact.Type:
 		it.Type = reply.Text
 		it.Gone = it.Gone || it.Type == "none"
-	case rules.FactValue:
+	case fact.Value:
 		it.Value, reply.Text = reply.Text, ""
-	case rules.FactDump:
+	case fact.Dump:
 		it.Dump, reply.Text = reply.Text, ""
-	case rules.FactTTL:
+	case fact.TTL:
 		it.TTL = reply.Int
 		it.Gone = it.Gone || it.TTL == absent
-	case rules.FactIdle:
+	case fact.Idle:
 		it.Idle = reply.Int
-	case rules.FactShared:
+	case fact.Shared:
 		it.Shared = reply.Int == 1<<31-1
-	case rules.FactSize:
+	case fact.Size:
 		it.Size = reply.Int
-	case rules.FactLength:
+	case fact.Length:
 		it.Length = reply.Int
-	case rules.FactDeadline:
+	case fact.Deadline:
 		now, err := upstream.Time(&replies[f.clock])
 		if err != nil {
 			return err

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // The reasons that Config.Waited is given.
@@ -171,7 +171,7 @@ func (sh *shard) replicaToAwait(replicas replicaState) string {
 		return ""
 	}
 	for _, addr := range replicas.silent {
-		sh.ledger.explain(fmt.Sprintf("the replica %s of %s confirms nothing, so the sweep did not wait for it", rules.Brief(addr), sh.node.Addr))
+		sh.ledger.explain(fmt.Sprintf("the replica %s of %s confirms nothing, so the sweep did not wait for it", text.Brief(addr), sh.node.Addr))
 	}
 	return replicas.behind
 }

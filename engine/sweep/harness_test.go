@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var ctx = context.Background()
@@ -73,7 +73,7 @@ var forms = map[string]rules.Form{
 
 func (r *rig) words(line string) []string {
 	r.t.Helper()
-	words, err := rules.Split(line)
+	words, err := text.Split(line)
 	if err != nil {
 		r.t.Fatalf("%s: %v", line, err)
 	}
@@ -228,7 +228,7 @@ func warns(t tb, status sweep.Status, text string) {
 func do(t tb, c redis.UniversalClient, lines ...string) {
 	t.Helper()
 	for _, line := range lines {
-		words, _ := rules.Split(line)
+		words, _ := text.Split(line)
 		args := make([]any, len(words))
 		for i, word := range words {
 			args[i] = word

@@ -4,6 +4,9 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 	"github.com/redsweep/redsweep/rules/shape"
 )
 
@@ -37,7 +40,7 @@ type visit struct {
 	rounds  int // of reads, that it has been seen to need under WATCH
 	// lost means that a repeatable write went unanswered.
 	lost, lostMissing, lostClamped, lostStep bool
-	before                                   rules.Pretend
+	before                                   fact.Pretend
 }
 
 // bytes is about how much memory the item holds between steps.
@@ -80,7 +83,7 @@ func (w *worker) admit(name string, record *record) *item {
 	}
 	if w.Type != "" {
 		it.Type = w.Type
-		it.Got(rules.FactType, true)
+		it.Got(fact.Type, true)
 	}
 	if !w.moveTo(it, at) {
 		return nil
@@ -102,7 +105,7 @@ func (w *worker) restart(it *item, at int) {
 
 // protects is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
 // A report changes nothing, and an undo is stopped only from shortening a key's life.
-func (w *worker) protects(name string, saved *rules.Saved) bool {
+func (w *worker) protects(name string, saved *action.Saved) bool {
 	exempt := w.plan.Form == rules.Report || saved != nil && !saved.Shortens()
 	return !exempt && w.config.Protects(name)
 }
@@ -164,7 +167,7 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 		w.credit(it)
 	}
 	if (it.lostStep || it.cutShortAt == it.at+1) && verdict != rules.Selected && !it.Gone {
-		verdict, it.Skip = rules.Selected, rules.Skip{Why: "a fault came between two of its steps and the filter no longer selects it, so it may be part-trimmed"}
+		verdict, it.Skip = rules.Selected, safeguard.Skip{Why: "a fault came between two of its steps and the filter no longer selects it, so it may be part-trimmed"}
 	}
 	own, total, counted := &w.tally.rules[it.at], &w.tally.total, &it.counted
 	add := func(yes bool, own, total *int64, counted *bool) {
@@ -198,7 +201,7 @@ func (w *worker) count(it *item, verdict rules.Verdict) {
 	}
 	if w.plan.Form == rules.Report {
 		key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.Persistent, Queue: it.Queue}
-		if it.Has(rules.FactSize) {
+		if it.Has(fact.Size) {
 			key.Bytes = it.Size
 		}
 		it.own.changed, it.job.changed = true, true // it keeps its place under LIMIT

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/shape"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -134,7 +135,7 @@ func (l *ledger) remark(verb, why, name string, most int) {
 	}
 	r := l.remarks[at]
 	if r.keys++; len(r.names) < most {
-		r.names = append(r.names, strings.Clone(rules.Brief(name)))
+		r.names = append(r.names, strings.Clone(text.Brief(name)))
 	}
 }
 

@@ -7,12 +7,14 @@ import (
 	"iter"
 
 	"github.com/redsweep/redsweep/engine/journal"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // survey finds what is left to restore, and says what the backup cannot vouch for.
 func (s *Sweep) survey(r *journal.Reader) (err error) {
-	if s.undo, err = r.Undo(s.plan.Force&rules.ForceAgain != 0); err != nil {
+	if s.undo, err = r.Undo(s.plan.Force&safeguard.Again != 0); err != nil {
 		return err
 	}
 	switch {
@@ -34,7 +36,7 @@ func (s *Sweep) survey(r *journal.Reader) (err error) {
 
 // record is a key's entry in the backup that is being undone.
 type record struct {
-	rules.Saved
+	action.Saved
 	number int64
 }
 
@@ -70,13 +72,13 @@ func (r *replay) next(context.Context) (p page, last bool, err error) {
 	for _, kept := range records {
 		owner := r.topology.Owner(kept.Key)
 		if owner == nil {
-			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", rules.Brief(kept.Key)))
+			return p, false, r.fatal(fmt.Errorf("no primary serves the slot of %s", text.Brief(kept.Key)))
 		}
 		if kept.DB != r.db || owner != r.node {
 			continue
 		}
 		p.names = append(p.names, kept.Key)
-		p.records = append(p.records, &record{number: kept.Number, Saved: rules.Saved{
+		p.records = append(p.records, &record{number: kept.Number, Saved: action.Saved{
 			Deleted: kept.Deleted, Dump: kept.Dump, Size: kept.Size, Digest: kept.Digest, Before: kept.Before, After: kept.After,
 			LengthOnly: r.config.Undo.Version == 1, MayStand: kept.Doubtful || tried,
 		}})

@@ -6,9 +6,8 @@ import (
 	"math/bits"
 
 	"github.com/dustin/go-humanize"
-
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 // room is how much one turn of an undo may add to a server before that would evict, or refuse the application's writes.
@@ -41,7 +40,7 @@ func tableGrowth(n int64, more int) int64 {
 }
 
 // restoreCost errs on the high side. The payload passes through three of the server's buffers.
-func restoreCost(name string, saved *rules.Saved) int64 {
+func restoreCost(name string, saved *action.Saved) int64 {
 	const perKey, mostCompressed, mostUnforced = 128, 100, 1 << 20
 	payload, size := int64(len(saved.Dump)), saved.Size
 	if size == 0 {
@@ -80,7 +79,7 @@ func (w *worker) lookForRoom(known upstream.Info) (release func(), err error) {
 
 // hasRoom puts off a restore that does not fit in this turn, and ends the undo if it would fit in none.
 func (w *worker) hasRoom(it *item) bool {
-	if it.Edit.Op != rules.OpRestore || w.room.take(restoreCost(it.Name, it.Saved)) {
+	if it.Edit.Op != action.OpRestore || w.room.take(restoreCost(it.Name, it.Saved)) {
 		return true
 	}
 	if w.room.taken == 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // maxRounds bounds how often a changing topology may send a sweep round again.
@@ -148,7 +149,7 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology, shards [
 	case s.undo != nil:
 		made := s.config.Undo.Header.Upstream
 		if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(made, name) }) {
-			return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", rules.Brief(strings.Join(made[:min(1, len(made))], "")))
+			return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", text.Brief(strings.Join(made[:min(1, len(made))], "")))
 		}
 		if s.undoing = !s.plan.Dry; s.undoing {
 			s.undo.Begin()

@@ -7,6 +7,9 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // maxTries is how often a key that keeps changing is decided again.
@@ -73,13 +76,13 @@ func (w *worker) settle(items []*item, n int64) {
 func (w *worker) applied(it *item, n int64) {
 	e := &it.Edit
 	w.credit(it)
-	if e.Op == rules.OpRestore && w.plan.Dry {
+	if e.Op == action.OpRestore && w.plan.Dry {
 		w.pretended.Add(max(it.Saved.Size, int64(len(it.Saved.Dump))))
 	}
-	if w.can.EvictsByTTL && !w.warnedOfEviction && (e.Op == rules.OpExpire || e.Op == rules.OpExpireAt) {
+	if w.can.EvictsByTTL && !w.warnedOfEviction && (e.Op == action.OpExpire || e.Op == action.OpExpireAt) {
 		w.warnOfEviction()
 	}
-	if e.Op == rules.OpTrim {
+	if e.Op == action.OpTrim {
 		effect := Counts{Elements: n}
 		if n == answeredOK {
 			effect.Elements = e.Elements
@@ -95,7 +98,7 @@ func (w *worker) applied(it *item, n int64) {
 		w.advance(it)
 		return
 	}
-	w.finish(it, (e.Op == rules.OpUnlink || e.Empties) && !w.rule(it).DryRun)
+	w.finish(it, (e.Op == action.OpUnlink || e.Empties) && !w.rule(it).DryRun)
 }
 
 func (w *worker) warnOfEviction() {
@@ -114,10 +117,10 @@ func (w *worker) ineffective(it *item) {
 	case e.Blind && !e.Recheck:
 		it.MissingTTL = false
 		w.finish(it, false)
-	case e.When != rules.Always:
+	case e.When != action.Always:
 		it.ReadFirst = true
 		w.retry(it)
-	case e.Op == rules.OpUnlink:
+	case e.Op == action.OpUnlink:
 		// It was gone already, as when SCAN repeats a key that we have deleted.
 		w.count(it, rules.Rejected)
 		w.nextRule(it, true)
@@ -139,10 +142,10 @@ func (w *worker) retry(it *item) {
 		w.requeue(it)
 		return
 	}
-	w.skip(it, rules.Skip{Why: "the application kept writing to it"})
+	w.skip(it, safeguard.Skip{Why: "the application kept writing to it"})
 }
 
-func (w *worker) skip(it *item, why rules.Skip) {
+func (w *worker) skip(it *item, why safeguard.Skip) {
 	it.Skip = why
 	w.finish(it, false)
 }
@@ -185,7 +188,7 @@ func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
 		it.crowd = 1
 		w.requeue(it)
 	case code == "BUSYKEY":
-		w.skip(it, rules.Rewritten)
+		w.skip(it, action.Rewritten)
 	case code == "WRONGTYPE":
 		w.finish(it, false)
 	case upstream.Absent(err) || upstream.Redirected(err) || code == "OOM" || code == "MISCONF" || code == "NOAUTH" || code == "WRONGPASS":
@@ -195,8 +198,8 @@ func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
 		it.crowd = max(1, sharing/4)
 		w.requeue(it)
 	default:
-		w.ledger.remark("the server refused", rules.Brief(err.Error()), it.Name, namesInWarning)
-		w.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", w.node.Addr, rules.Brief(it.Name), err))
+		w.ledger.remark("the server refused", text.Brief(err.Error()), it.Name, namesInWarning)
+		w.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", w.node.Addr, text.Brief(it.Name), err))
 		w.fail(it, writing)
 	}
 }
@@ -205,7 +208,7 @@ func (w *worker) refuse(it *item, err error, sharing int, writing bool) {
 func (w *worker) unanswered(it *item) {
 	if !w.rule(it).Idempotent() {
 		w.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
-		w.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
+		w.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+text.Brief(it.Name)+" and any other keys in the job's warnings"))
 		it.own.reserved, it.job.reserved = false, false // they stay taken
 		w.fail(it, true)
 		return

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 const (
@@ -31,7 +31,7 @@ type shard struct {
 	conn     *upstream.Conn
 	info     upstream.Info
 	features upstream.Feature
-	can      rules.Abilities
+	can      fact.Abilities
 	// refusesGuards means, in a dry run, that the server is too full for MULTI.
 	refusesGuards bool
 	mark          upstream.Mark

@@ -3,7 +3,7 @@ package sweep
 import (
 	"slices"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // strategy picks the order of reads and writes from what recent keys needed.
@@ -36,7 +36,7 @@ func (s *strategy) revise(w *worker) {
 	}
 	// A quota is for keys that do change, which a blind write does not know.
 	bounded := w.quota.bounded() || slices.ContainsFunc(w.quotas, (*quota).bounded)
-	w.judge.WriteFirst = float64(s.changed) >= worthwhile*float64(s.keys) && !bounded && !w.uses(rules.FactIdle)
+	w.judge.WriteFirst = float64(s.changed) >= worthwhile*float64(s.keys) && !bounded && !w.uses(fact.Idle)
 	if 20*s.guarded > s.keys {
 		w.guarding.Store(true)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // Target is an upstream, with the pacers that all of its sweeps share.
@@ -242,6 +243,6 @@ func (s *Sweep) anyRule(test func(*rules.Rule) bool) bool {
 	return slices.ContainsFunc(s.plan.Rules, test)
 }
 
-func (s *Sweep) uses(facts rules.Fact) bool {
+func (s *Sweep) uses(facts fact.Set) bool {
 	return s.anyRule(func(r *rules.Rule) bool { return r.Uses(facts) })
 }

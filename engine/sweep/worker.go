@@ -8,10 +8,14 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // stepWeight is about how many elements one round trip may have the server handle, over all its keys.
-const stepWeight = 2 * rules.Step
+const stepWeight = 2 * action.Step
 
 // typeLife is how long after SCAN has given a key its type need not be read again.
 const typeLife = 5 * time.Millisecond
@@ -61,7 +65,7 @@ func newWorker(p *pass) *worker {
 	} else if p.nearby() {
 		w.guarded.most = 48
 	}
-	w.judge = rules.Judge{Can: p.can, Dry: p.plan.Dry, Trial: p.trial, MayTouch: !p.plan.Dry && !p.uses(rules.FactIdle), BackupKeep: p.config.BackupKeep}
+	w.judge = rules.Judge{Can: p.can, Dry: p.plan.Dry, Trial: p.trial, MayTouch: !p.plan.Dry && !p.uses(fact.Idle), BackupKeep: p.config.BackupKeep}
 	w.budget = byteBudget{keys: int(w.size.now), growth: 4}
 	if p.anyRule((*rules.Rule).ReadsContent) {
 		w.budget.keys = 1
@@ -265,7 +269,7 @@ func (w *worker) step() {
 			case w.inMulti:
 				it.rounds = round + 1
 				w.requeue(it)
-			case w.solo && !w.judge.Guarded && it.Want&rules.Touching != 0:
+			case w.solo && !w.judge.Guarded && it.Want&fact.Touching != 0:
 				w.guard(it)
 			case it != first && readBytes+fetchBytes(it) > 2*stepBytes:
 				w.putOff(it)
@@ -300,7 +304,7 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 		if verdict == rules.Selected && it.Dump != "" && it.Saved == nil {
 			w.checkRestorable(it)
 		}
-		writes := verdict == rules.Selected && it.Edit.Op != rules.OpNone
+		writes := verdict == rules.Selected && it.Edit.Op != action.OpNone
 		needsGuard := writes && !w.plan.Dry && !r.DryRun && it.Edit.NeedsGuard(w.can)
 		if writes && w.refusesGuards && !r.DryRun && it.Edit.NeedsGuard(w.can) {
 			w.ledger.lose(0, errors.New("the real run would fail: "+needsMulti))
@@ -309,8 +313,8 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 		switch {
 		case verdict == rules.Waiting:
 			return verdict
-		case w.trial && it.Skip.Guard == rules.ForceUnits:
-			w.fault = w.fatal(errors.New("refused, for " + rules.Brief(it.Name) + ": " + it.Skip.Why))
+		case w.trial && it.Skip.Guard == safeguard.Units:
+			w.fault = w.fatal(errors.New("refused, for " + text.Brief(it.Name) + ": " + it.Skip.Why))
 			return verdict
 		case needsGuard && !w.watching:
 			w.guard(it)
@@ -348,11 +352,11 @@ func (w *worker) decide(it *item, weight *int64) rules.Verdict {
 func (w *worker) checkRestorable(it *item) {
 	const why = "the server would not take a RESTORE of its size; raise proto-max-bulk-len and client-query-buffer-limit"
 	switch op := it.Edit.Op; {
-	case op != rules.OpUnlink && op != rules.OpExpireAt || w.canRestore(it):
-	case op == rules.OpUnlink:
-		it.Edit, it.Skip = rules.Edit{}, rules.Skip{Why: "BACKUP could not be undone, because " + why}
+	case op != action.OpUnlink && op != action.OpExpireAt || w.canRestore(it):
+	case op == action.OpUnlink:
+		it.Edit, it.Skip = action.Edit{}, safeguard.Skip{Why: "BACKUP could not be undone, because " + why}
 	default:
-		it.Dump, it.Note = "", rules.ValueNotKept(why)
+		it.Dump, it.Note = "", action.ValueNotKept(why)
 	}
 }
 

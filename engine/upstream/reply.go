@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 var errProtocol = errors.New("the reply is not what a Redis server sends")
 
 // Value is one RESP2 reply. Its text shares memory with its neighbours', so clone what is kept for long.
-type Value = rules.Reply
+type Value = fact.Reply
 
 // refusal is an error that the server sent. Code knows it by its RedisError method.
 type refusal string

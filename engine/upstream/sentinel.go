@@ -12,8 +12,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // epochLife is how long a Sentinel's word outranks older news once nobody repeats it.
@@ -34,7 +33,7 @@ func (u *Upstream) askSentinel(ctx context.Context, addr string) (*Topology, err
 	case Broken(err):
 		return nil, err
 	case errors.Is(primary.Err(), redis.Nil):
-		return nil, fmt.Errorf("this Sentinel knows no master named %s", rules.Brief(u.master))
+		return nil, fmt.Errorf("this Sentinel knows no master named %s", text.Brief(u.master))
 	case len(primary.Val()) != 2:
 		return nil, cmp.Or(primary.Err(), err, errProtocol)
 	}

@@ -19,8 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // DefaultTimeout bounds a dial, and the wait for the replies to one round trip.
@@ -118,7 +117,7 @@ func (u *Upstream) Credentials() (user, password string) {
 // String names the upstream, without its password.
 func (u *Upstream) String() string {
 	if u.master != "" {
-		return rules.Quote(u.master) + " at the Sentinel " + u.options.Addr
+		return text.Quote(u.master) + " at the Sentinel " + u.options.Addr
 	}
 	return u.options.Addr
 }

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/redsweep/redsweep/engine/aset"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // ASetRows are the sharded sorted sets. The sets may be nil if they are never run.
@@ -129,12 +129,12 @@ func membersReply(c *Call, members []aset.Member, scores, paired bool) Reply {
 	return reply
 }
 
-func parseScore(text string) (float64, error) {
-	score, err := strconv.ParseFloat(text, 64)
-	digits, _, _ := strings.Cut(strings.ToLower(text), "e")
+func parseScore(written string) (float64, error) {
+	score, err := strconv.ParseFloat(written, 64)
+	digits, _, _ := strings.Cut(strings.ToLower(written), "e")
 	underflow := score == 0 && strings.ContainsAny(digits, "123456789")
-	if err != nil || underflow || math.IsNaN(score) || strings.Contains(text, "_") {
-		return 0, fmt.Errorf("%s is not a valid float; a score is a number, -inf or +inf", rules.Brief(text))
+	if err != nil || underflow || math.IsNaN(score) || strings.Contains(written, "_") {
+		return 0, fmt.Errorf("%s is not a valid float; a score is a number, -inf or +inf", text.Brief(written))
 	}
 	return score, nil
 }
@@ -229,7 +229,7 @@ func (a *asets) card(_ *Call, name aset.Name) Reply {
 func (a *asets) info(_ *Call, name aset.Name) Reply {
 	info, err := a.sets.Info(name)
 	if info.Layout == nil {
-		return Fail(cmp.Or(err, fmt.Errorf("there is no set named %s in database %d", rules.Brief(name.Name), name.DB)))
+		return Fail(cmp.Or(err, fmt.Errorf("there is no set named %s in database %d", text.Brief(name.Name), name.DB)))
 	}
 	return Map(Field{"pieces", Int(len(info.Keys))}, Field{"writepolicy", Int(info.Copies)}, Field{"members", Int(info.Members)},
 		Field{"keys", Strings(info.Keys)}, Field{"sizes", ArrayOf(info.Sizes, Int)})

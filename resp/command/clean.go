@@ -7,6 +7,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // CleanRows are CLEAN.* and ENFORCE.TTL. With a nil engine they can be described, but not run.
@@ -29,7 +30,7 @@ func CleanRows(e *engine.Engine) []Row {
 				"A duration is 500ms, 90s, 15m, 1h30m, 30d, 2w, 5y, or a number of seconds.\n\n" +
 				"The reply is the job's status, as CLEAN.STATUS describes it. Without ASYNC it comes when the job ends. " +
 				"If the client goes before that, the job stops writing. A sweep that is not safe to repeat is continued, with `resumed` 1, " +
-				"by the same command from the same user and database within " + rules.FormatDuration(engine.DefaultTakeover) + ". " +
+				"by the same command from the same user and database within " + text.FormatDuration(engine.DefaultTakeover) + ". " +
 				"If it has just ended and its answer may have been lost, that command is refused, unless only LIMIT makes it unsafe. " +
 				"Any other sweep is continued only by a library's retry: within a second, after a wait of a second or more. " +
 				"Otherwise the same command waits its turn and makes a full pass. " +

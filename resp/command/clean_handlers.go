@@ -5,6 +5,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // cleaner holds the handlers of CleanRows.
@@ -78,7 +79,7 @@ func waitForJob(c *Call, job engine.Handle) Reply {
 	var most time.Duration
 	if len(c.Args) == 2 {
 		var err error
-		most, err = rules.ParseDuration(c.Args[1])
+		most, err = text.ParseDuration(c.Args[1])
 		if err != nil {
 			return Usage(err)
 		}

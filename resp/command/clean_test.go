@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/resp"
 	"github.com/redsweep/redsweep/resp/command"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // cleanSidecar is an engine behind a real listener.
@@ -80,7 +80,7 @@ func (s *cleanSidecar) connect(options redis.Options) cleanClient {
 }
 
 func (c cleanClient) send(line string) (any, error) {
-	words, err := rules.Split(line)
+	words, err := text.Split(line)
 	var args []any
 	for _, word := range words {
 		args = append(args, word)
@@ -359,7 +359,7 @@ func TestCleanHelpFollowsTheGrammar(t *testing.T) {
 			}
 		}
 		for _, example := range row.Examples {
-			words, err := rules.Split(example)
+			words, err := text.Split(example)
 			if form == rules.Undo || form == rules.Resume {
 				words = words[1:] // the id
 			}

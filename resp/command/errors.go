@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // maxErrorBytes keeps an error that quotes its input to a size that can be read.
@@ -53,7 +53,7 @@ func Deniedf(format string, args ...any) Reply {
 
 // coded makes an error of one printable line, whatever the message holds.
 func coded(code, message string) Reply {
-	line := code + " " + rules.Escape(message[:min(len(message), maxErrorBytes)])
+	line := code + " " + text.Escape(message[:min(len(message), maxErrorBytes)])
 	if len(line) > maxErrorBytes {
 		line = strings.ToValidUTF8(line[:maxErrorBytes], "") + "..."
 	}

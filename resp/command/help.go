@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // helpWidth is where help wraps, leaving room for redis-cli's numbering.
@@ -97,7 +97,7 @@ func (t *Table) unknownCommand(word string) Reply {
 			names = append(names, row.Name)
 		}
 	}
-	if near := rules.Nearest(word, names); near != "" {
+	if near := text.Nearest(word, names); near != "" {
 		return Usagef("unknown command; did you mean %s? (%s)", near, elsewhere)
 	}
 	return Usagef("unknown command; %s. CLEAN.HELP lists what works here", elsewhere)

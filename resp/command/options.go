@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
-func wholeNumber(name, text string, least, most int64) (int64, error) {
-	n, err := rules.ParseCount(text, least, most)
+func wholeNumber(name, written string, least, most int64) (int64, error) {
+	n, err := text.ParseCount(written, least, most)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
@@ -29,7 +29,7 @@ func eachOption(args, syntaxes []string, use func(keyword string, values []strin
 			for _, syntax := range syntaxes {
 				valid = append(valid, keyword(syntax))
 			}
-			return rules.Unknown("keyword", args[0], valid)
+			return text.Unknown("keyword", args[0], valid)
 		}
 		words := 1 + strings.Count(syntaxes[i], " ")
 		if seen&(1<<i) != 0 {

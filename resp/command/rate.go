@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/ratelimit"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // RateRows are the counters and limits. The limiter may be nil if they are never run.
@@ -66,15 +66,15 @@ type parsedWindow struct {
 }
 
 // window remembers its last answer, because parsing costs as much as the rest of RATE.INCR.
-func (r *rates) window(name, text string) (time.Duration, error) {
-	if last := r.last.Load(); last != nil && last.text == text {
+func (r *rates) window(name, written string) (time.Duration, error) {
+	if last := r.last.Load(); last != nil && last.text == written {
 		return last.window, nil
 	}
-	window, err := rules.ParseDuration(text)
+	window, err := text.ParseDuration(written)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
-	r.last.Store(&parsedWindow{text, window})
+	r.last.Store(&parsedWindow{written, window})
 	return window, nil
 }
 

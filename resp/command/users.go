@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Access is a word that allows a family of commands.
@@ -76,10 +76,10 @@ func newAccounts(users []User) (accounts, error) {
 			return nil, errors.New("a user has no name")
 		}
 		if _, taken := all[u.Name]; taken {
-			return nil, fmt.Errorf("user %s is listed twice", rules.Quote(u.Name))
+			return nil, fmt.Errorf("user %s is listed twice", text.Quote(u.Name))
 		}
 		if err := checkAllow(u.Allow); err != nil {
-			return nil, fmt.Errorf("user %s: %w", rules.Quote(u.Name), err)
+			return nil, fmt.Errorf("user %s: %w", text.Quote(u.Name), err)
 		}
 		all[u.Name] = account{&User{Name: u.Name, Allow: u.Allow}, u.Password == "", sha256.Sum256([]byte(u.Password))}
 	}
@@ -101,7 +101,7 @@ func checkAllow(allow []Access) error {
 // CheckAccess refuses a word that is none of the access words.
 func CheckAccess(word string) error {
 	if !slices.Contains(accessWords, Access(word)) {
-		return rules.Unknown("allow word", word, accessNames(accessWords))
+		return text.Unknown("allow word", word, accessNames(accessWords))
 	}
 	return nil
 }

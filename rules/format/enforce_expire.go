@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var (
@@ -32,7 +33,7 @@ func (r *reader) enforceExpire(root *node) []Rule {
 		d.Server = r.enforceServer(n)
 		size := func(name string) int { return r.whole(orNil(n.get(name)), math.MinInt32, math.MaxInt32) }
 		d.Legacy = Legacy{
-			Label:            fmt.Sprintf("%s[%d/%d]", rules.Brief(d.Name), position, len(root.children)),
+			Label:            fmt.Sprintf("%s[%d/%d]", text.Brief(d.Name), position, len(root.children)),
 			Concurrent:       r.boolean(orNil(n.get("multiple_goroutines"))),
 			CrashOnScanError: r.boolean(orNil(n.get("crash_on_scan_error"))),
 			Batch:            size("pipeline_batch_size"),
@@ -58,30 +59,30 @@ func (r *reader) enforceExpire(root *node) []Rule {
 func (r *reader) enforceTTLs(d *draft, n *node) {
 	def, most, jitter := d.Legacy.Default, d.Legacy.Max, r.ttl(n.get("add_random_ttl"))
 	if def == 0 && most == 0 {
-		r.failf(n, "rule %s needs a default_ttl, a max_ttl or both, above zero", rules.Brief(d.Name))
+		r.failf(n, "rule %s needs a default_ttl, a max_ttl or both, above zero", text.Brief(d.Name))
 	} else if most > 0 && def > most {
 		r.failf(n.get("default_ttl"), "is above max_ttl, so each run would cut the TTLs that the last one set; lower it, or raise max_ttl")
 	}
 	if def > 0 {
-		d.say(n.get("default_ttl"), "DEFAULT", rules.FormatDuration(def))
+		d.say(n.get("default_ttl"), "DEFAULT", text.FormatDuration(def))
 	}
 	if most > 0 {
-		d.say(n.get("max_ttl"), "MAX", rules.FormatDuration(most+jitter))
+		d.say(n.get("max_ttl"), "MAX", text.FormatDuration(most+jitter))
 	}
 	if jitter > 0 {
-		d.say(n.get("add_random_ttl"), "JITTER", rules.FormatDuration(jitter))
+		d.say(n.get("add_random_ttl"), "JITTER", text.FormatDuration(jitter))
 	}
 }
 
 // ttl reads Go's durations and ours. Zero, like a field left out, means none.
 func (r *reader) ttl(n *node) time.Duration {
-	text := r.number(orNil(n))
-	if d, err := time.ParseDuration(text); text == "" || err == nil && d == 0 {
+	written := r.number(orNil(n))
+	if d, err := time.ParseDuration(written); written == "" || err == nil && d == 0 {
 		return 0
 	} else if err == nil && d >= time.Millisecond {
-		text = rules.FormatDuration(d)
+		written = text.FormatDuration(d)
 	}
-	return r.duration(n.with(text))
+	return r.duration(n.with(written))
 }
 
 func (r *reader) enforceServer(n *node) Server {

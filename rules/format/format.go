@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // The limits on a file.
@@ -54,7 +55,7 @@ type File struct {
 // Options are what Read needs from its caller.
 type Options struct {
 	Getenv        func(string) (string, bool)
-	Force         rules.Force
+	Force         safeguard.Set
 	CheckSchedule func(string) error
 	CheckAccess   func(word string) error
 }

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var (
@@ -31,7 +34,7 @@ func accepts(kind string, valid ...string) func(string) error {
 				return nil
 			}
 		}
-		return rules.Unknown(kind, word, valid)
+		return text.Unknown(kind, word, valid)
 	}
 }
 
@@ -108,19 +111,19 @@ type key struct {
 }
 
 // edit is what the rule would do to the key.
-func edit(t *testing.T, rule Rule, of key) rules.Edit {
+func edit(t *testing.T, rule Rule, of key) action.Edit {
 	t.Helper()
 	r, k := planned(t, rule), &rules.Key{Name: of.name}
 	if !r.Selects(of.name) {
-		return rules.Edit{}
+		return action.Edit{}
 	}
 	if k.Type, k.TTL, k.Length = of.kind, of.ttl.Milliseconds(), int64(max(len(of.fields), 100)); of.ttl == 0 {
-		k.TTL = rules.NoTTL
+		k.TTL = fact.NoTTL
 	}
-	k.Got(rules.FactType|rules.FactTTL|rules.FactLength, true)
-	var pairs rules.Reply
+	k.Got(fact.Type|fact.TTL|fact.Length, true)
+	var pairs fact.Reply
 	for _, field := range of.fields {
-		pairs.Items = append(pairs.Items, rules.Reply{Text: field}, rules.Reply{Text: "19990101"})
+		pairs.Items = append(pairs.Items, fact.Reply{Text: field}, fact.Reply{Text: "19990101"})
 	}
 	var judge rules.Judge
 	for range 10 {
@@ -128,12 +131,12 @@ func edit(t *testing.T, rule Rule, of key) rules.Edit {
 		case rules.Selected:
 			return k.Edit
 		case rules.Rejected, rules.Undecided:
-			return rules.Edit{}
+			return action.Edit{}
 		}
 		for i := range k.Reads {
-			k.Reads[i].Done, k.Reads[i].Reply = true, rules.Reply{Int: 1, Items: []rules.Reply{{Text: "0"}, pairs}}
+			k.Reads[i].Done, k.Reads[i].Reply = true, fact.Reply{Int: 1, Items: []fact.Reply{{Text: "0"}, pairs}}
 		}
 	}
 	t.Fatalf("%s still wants facts %b", of.name, k.Want)
-	return rules.Edit{}
+	return action.Edit{}
 }

@@ -10,8 +10,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 	exprparser "github.com/expr-lang/expr/parser"
-
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const maxJavaScript = 1024
@@ -55,7 +54,7 @@ func translateJS(source string) (jsValue, error) {
 		return jsValue{jsInfinite, "+inf"}, nil
 	}
 	refusal := fmt.Errorf("cannot translate the JavaScript %s; use 'text' in quotes, or decimal numbers with no leading zero, + - * / %%, "+
-		"Date.now(), (new Date()).valueOf(), parseInt and Math.floor, ceil or round", rules.Brief(source))
+		"Date.now(), (new Date()).valueOf(), parseInt and Math.floor, ceil or round", text.Brief(source))
 	tree, err := exprparser.Parse(jsNewDate.ReplaceAllString(source, "_date"))
 	if err != nil || jsUnlike.MatchString(source) {
 		return jsValue{}, refusal
@@ -146,11 +145,11 @@ func (v jsValue) score() (string, error) {
 	} else if v.kind != jsText {
 		return v.text, nil
 	}
-	text := strings.TrimPrefix(v.text, "(")
-	open := strings.TrimSuffix(v.text, text)
-	switch score, err := strconv.ParseFloat(text, 64); {
-	case err != nil || math.IsNaN(score) || strings.Contains(text, "_"):
-		return "", fmt.Errorf("%s is not a score such as '5', '(5' or '-inf'", rules.Brief(v.text))
+	written := strings.TrimPrefix(v.text, "(")
+	open := strings.TrimSuffix(v.text, written)
+	switch score, err := strconv.ParseFloat(written, 64); {
+	case err != nil || math.IsNaN(score) || strings.Contains(written, "_"):
+		return "", fmt.Errorf("%s is not a score such as '5', '(5' or '-inf'", text.Brief(v.text))
 	case math.IsInf(score, 0):
 		return open + strings.ToLower(fmt.Sprint(score)), nil
 	default:
@@ -182,7 +181,7 @@ var regexPart = regexp.MustCompile(`(?s)\\u[[:xdigit:]]{4}|\\x[[:xdigit:]]{2}|\\
 // translateRegex refuses what RE2 lacks, and what it would accept with another meaning, such as \A, \pL and [[:alpha:]].
 func translateRegex(source string) (*regexp.Regexp, error) {
 	var unlike string
-	text := regexPart.ReplaceAllStringFunc(source, func(part string) string {
+	written := regexPart.ReplaceAllStringFunc(source, func(part string) string {
 		escape, c := part[0] == '\\', part[1]
 		switch {
 		case escape && len(part) == 6 && (strings.ToLower(part) < `\ud800` || strings.ToLower(part) > `\udfff`): // no half of a pair
@@ -195,10 +194,10 @@ func translateRegex(source string) (*regexp.Regexp, error) {
 		return part
 	})
 	if unlike != "" {
-		return nil, fmt.Errorf("cannot translate %s: redsweep's regular expressions (RE2) lack it, or read it in another way than JavaScript", rules.Brief(unlike))
+		return nil, fmt.Errorf("cannot translate %s: redsweep's regular expressions (RE2) lack it, or read it in another way than JavaScript", text.Brief(unlike))
 	}
-	if len(text) > maxJavaScript {
+	if len(written) > maxJavaScript {
 		return nil, fmt.Errorf("a regex may have at most %d bytes", maxJavaScript)
 	}
-	return regexp.Compile(text)
+	return regexp.Compile(written)
 }

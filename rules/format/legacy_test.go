@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 func TestEnforceExpireFields(t *testing.T) {
@@ -46,7 +48,7 @@ func TestEnforceExpireFields(t *testing.T) {
 		}
 	}
 	for _, k := range []key{{name: "cart:1", kind: "hash", ttl: 160 * time.Minute}, {name: "cart:1", kind: "list"}, {name: "other", kind: "hash"}} {
-		same(t, k.name, edit(t, rule, k).Op, rules.OpNone)
+		same(t, k.name, edit(t, rule, k).Op, action.OpNone)
 	}
 }
 
@@ -65,8 +67,8 @@ func TestEnforceExpireEdges(t *testing.T) {
 		same(t, fields, rule.Server, Server{})
 	}
 	// That tool deletes both of these keys.
-	same(t, "no max_ttl", edit(t, load(t, "f.yaml", "- default_ttl: 1m").Rules[0], key{name: "a", kind: "string", ttl: time.Hour}).Op, rules.OpNone)
-	same(t, "no default_ttl", edit(t, load(t, "f.yaml", "- max_ttl: 1m").Rules[0], key{name: "a", kind: "string"}).Op, rules.OpNone)
+	same(t, "no max_ttl", edit(t, load(t, "f.yaml", "- default_ttl: 1m").Rules[0], key{name: "a", kind: "string", ttl: time.Hour}).Op, action.OpNone)
+	same(t, "no default_ttl", edit(t, load(t, "f.yaml", "- max_ttl: 1m").Rules[0], key{name: "a", kind: "string"}).Op, action.OpNone)
 
 	for fields, want := range map[string]Server{
 		"tls: true":                   {URL: "rediss://localhost:6379"},
@@ -135,7 +137,7 @@ func TestCleanRedisSample(t *testing.T) {
 	})
 	same(t, "0042", edit(t, file.Rules[0], key{name: "0042:orders", kind: "zset"}).Args, []string{"zremrangebyscore", "0042:orders", "-inf", "1907150400"})
 	for _, k := range []key{{name: "0043:orders", kind: "zset"}, {name: "no:orders", kind: "zset"}, {name: "0042:orders", kind: "list"}} {
-		same(t, k.name, edit(t, file.Rules[0], k).Op, rules.OpNone)
+		same(t, k.name, edit(t, file.Rules[0], k).Op, action.OpNone)
 	}
 	same(t, "fields are judged by name",
 		edit(t, file.Rules[2], key{name: "a:totals", kind: "hash", fields: []string{"20300601", "20300602", "d20200101", "20201345", "total", "19600101"}}).Args,
@@ -146,7 +148,7 @@ func TestCleanRedisSample(t *testing.T) {
 	} {
 		same(t, name, edit(t, file.Rules[3], key{name: name, kind: "set"}).Millis, want)
 	}
-	same(t, "a rerun", edit(t, file.Rules[3], key{name: "ticket:20300101:1:closed", kind: "set", ttl: time.Minute}).Op, rules.OpNone)
+	same(t, "a rerun", edit(t, file.Rules[3], key{name: "ticket:20300101:1:closed", kind: "set", ttl: time.Minute}).Op, action.OpNone)
 }
 
 func cleanFile(kind, action string) string {
@@ -169,7 +171,7 @@ func TestCleanRedisActions(t *testing.T) {
 		{"hash", `"regex": "^[\\u4e00-\\u9fa5]"`, `HDEL 'field matches "^[\\x{4e00}-\\x{9fa5}]"'`},
 	} {
 		rule := load(t, "f.json", cleanFile(c[0], c[1])).Rules[0]
-		same(t, c[1], rules.Join(planned(t, rule).Words()), "MATCH 'k*' "+c[2])
+		same(t, c[1], text.Join(planned(t, rule).Words()), "MATCH 'k*' "+c[2])
 	}
 	rule := load(t, "f.json", `{"redis": {"port": "7000", "db": 2, "password": "${N}"}, "keys": [{"type": "key", "match": "k*", "action": {}}]}`).Rules[0]
 	same(t, "server", rule.Server, Server{URL: "redis://localhost:7000", Password: "7"})
@@ -211,7 +213,7 @@ func TestCleanRedisRefusals(t *testing.T) {
 
 	everything := strings.Replace(cleanFile("key", ""), "k*", "*", 1)
 	refused(t, "f.json", everything, "match: this selects every key", "--force ALL")
-	if _, err := parse("f.json", []byte(everything), Options{Force: rules.ForceAll}); err != nil {
+	if _, err := parse("f.json", []byte(everything), Options{Force: safeguard.All}); err != nil {
 		t.Error(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // ruleKeywords are the keywords that may be fields of a rule, and ruleFields all of its fields.
@@ -36,7 +37,7 @@ func (r *reader) native(root *node, file *File) {
 	file.Rules = r.eachRule(all, func(item *node, _ int) Rule {
 		rule := r.nativeRule(item)
 		if first, twice := lines[rule.Name]; twice {
-			r.failf(item.get("name"), "there is already a rule %s, on line %d", rules.Brief(rule.Name), first)
+			r.failf(item.get("name"), "there is already a rule %s, on line %d", text.Brief(rule.Name), first)
 		}
 		lines[rule.Name] = item.line
 		return rule
@@ -72,7 +73,7 @@ func (r *reader) nativeRule(n *node) Rule {
 	r.action(d, r.need(n, "action"))
 	for i, word := range d.Words {
 		if mark := variableName.FindString(word); mark != "" {
-			r.failf(d.from[i], "%s is not replaced in a rule; use args, or in a pattern write $\\{ for those characters", rules.Brief(mark))
+			r.failf(d.from[i], "%s is not replaced in a rule; use args, or in a pattern write $\\{ for those characters", text.Brief(mark))
 		}
 	}
 	return r.check(d, n)
@@ -100,17 +101,17 @@ func (r *reader) keyword(d *draft, k rules.Keyword, field *node) {
 }
 
 func (r *reader) action(d *draft, n *node) {
-	text := r.text(n)
-	words, err := rules.Split(text)
+	written := r.text(n)
+	words, err := text.Split(written)
 	r.fail(n, err)
 	// redis-cli reads "\d" as d, which is a different regular expression.
-	if len(patternEscape.FindAllString(strings.Join(words, " "), -1)) < len(patternEscape.FindAllString(text, -1)) {
+	if len(patternEscape.FindAllString(strings.Join(words, " "), -1)) < len(patternEscape.FindAllString(written, -1)) {
 		r.failf(n, "double quotes drop a backslash; write two, or put the word in single quotes")
 	}
 	if d.Form = rules.Clean; len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
 		d.Form, words = rules.Enforce, words[1:]
-	} else if len(words) > 0 && rules.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
-		r.fail(n, rules.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))
+	} else if len(words) > 0 && text.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
+		r.fail(n, text.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))
 	}
 	d.say(n, words...)
 }

@@ -9,10 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redsweep/redsweep/rules/action"
 	"github.com/spf13/viper"
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/redsweep/redsweep/rules"
 )
 
 var samples = []string{"redsweep.yaml", "redsweep.json", "redsweep.toml", "enforce-expire.yaml", "clean-redis.json"}
@@ -106,9 +105,9 @@ rules:
 		`ENFORCE.TTL MATCH '*' DEFAULT 60 MAX 1h`, `CLEAN.RUN MATCH 'a*' EXCEPT 'a, b' SREM "member matches '\\\\d'"`,
 		`CLEAN.RUN MATCH '$\{HOST}*' REGEX '^a${2}$' DEL`,
 	})
-	for k, want := range map[*key]rules.Op{
-		{name: "0071", kind: "string"}: rules.OpExpire, {name: "71", kind: "string"}: rules.OpNone,
-		{name: "a:1", kind: "hash"}: rules.OpNone, {name: "b:1", kind: "string", ttl: 1e12}: rules.OpNone,
+	for k, want := range map[*key]action.Op{
+		{name: "0071", kind: "string"}: action.OpExpire, {name: "71", kind: "string"}: action.OpNone,
+		{name: "a:1", kind: "hash"}: action.OpNone, {name: "b:1", kind: "string", ttl: 1e12}: action.OpNone,
 	} {
 		same(t, k.name, edit(t, file.Rules[0], *k).Op, want)
 	}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 type shape uint8
@@ -75,10 +75,10 @@ func (r *reader) fail(n *node, err error) {
 		parts = append(parts, "line "+strconv.Itoa(n.line))
 	}
 	if n != nil && n.name != "" {
-		parts = append(parts, rules.Brief(n.name))
+		parts = append(parts, text.Brief(n.name))
 	}
 	message := strings.Join(append(parts, err.Error()), ": ")
-	r.err = errors.New(rules.Escape(message)) // libraries repeat their input raw
+	r.err = errors.New(text.Escape(message)) // libraries repeat their input raw
 }
 
 // fields checks that n is a mapping with only the valid names.
@@ -93,11 +93,11 @@ func (r *reader) fields(n *node, valid ...string) {
 	for _, child := range n.children {
 		switch at := (&node{line: child.line}); {
 		case slices.ContainsFunc(valid, func(name string) bool { return strings.EqualFold(name, child.name) }):
-		case strings.ContainsAny(child.name, ":= ") || child.shape == null && rules.Nearest(child.name, valid) == "":
+		case strings.ContainsAny(child.name, ":= ") || child.shape == null && text.Nearest(child.name, valid) == "":
 			// It may hold a password that lacks its space, or the rest of one that a comma cut in two.
 			r.failf(at, "an unknown field; write name: value, with a space after the colon and quotes around a value with a comma")
 		default:
-			r.fail(at, rules.UnknownWord("field", child.name, valid))
+			r.fail(at, text.UnknownWord("field", child.name, valid))
 		}
 	}
 }
@@ -161,25 +161,25 @@ func (r *reader) spared(n *node) []*node {
 
 // choice returns one of the valid words, in their spelling.
 func (r *reader) choice(n *node, valid ...string) string {
-	text := strings.TrimSpace(r.text(n))
-	if i := slices.IndexFunc(valid, func(word string) bool { return strings.EqualFold(word, text) }); i >= 0 {
+	written := strings.TrimSpace(r.text(n))
+	if i := slices.IndexFunc(valid, func(word string) bool { return strings.EqualFold(word, written) }); i >= 0 {
 		return valid[i]
 	}
 	if n != nil {
-		r.fail(n, rules.UnknownWord("value", text, valid))
+		r.fail(n, text.UnknownWord("value", written, valid))
 	}
 	return ""
 }
 
 func (r *reader) boolean(n *node) bool {
-	text := r.text(n)
-	switch strings.ToLower(strings.TrimSpace(text)) {
+	written := r.text(n)
+	switch strings.ToLower(strings.TrimSpace(written)) {
 	case "true", "yes", "on", "y", "1":
 		return true
 	case "false", "no", "off", "n", "0":
 	default:
 		if n != nil {
-			r.failf(n, "%s is neither true nor false", rules.Brief(text))
+			r.failf(n, "%s is neither true nor false", text.Brief(written))
 		}
 	}
 	return false
@@ -200,7 +200,7 @@ func (r *reader) whole(n *node, least, most int64) int {
 	if n == nil {
 		return 0
 	}
-	count, err := rules.ParseCount(r.number(n), least, most)
+	count, err := text.ParseCount(r.number(n), least, most)
 	r.fail(n, err)
 	return int(count)
 }
@@ -213,7 +213,7 @@ func (r *reader) expand(n *node) *node {
 	if n == nil {
 		return nil
 	}
-	text := variable.ReplaceAllStringFunc(n.text, func(mark string) string {
+	written := variable.ReplaceAllStringFunc(n.text, func(mark string) string {
 		switch mark {
 		case "$${":
 			return "${"
@@ -224,9 +224,9 @@ func (r *reader) expand(n *node) *node {
 		name := mark[2 : len(mark)-1]
 		value, _ := r.Getenv(name)
 		if value == "" {
-			r.failf(n, "the environment variable %s is unset or empty", rules.Brief(name))
+			r.failf(n, "the environment variable %s is unset or empty", text.Brief(name))
 		}
 		return value
 	})
-	return n.with(text)
+	return n.with(written)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Read reads a file of any kind. Its errors name the file, the line and the field.
@@ -70,10 +72,10 @@ func (r *reader) check(d *draft, whole *node) Rule {
 	case fault.Word >= 0:
 		at := d.from[fault.Word]
 		r.failf(at, "%s", strings.TrimPrefix(err.Error(), strings.ToUpper(at.name)+": "))
-	case d.Check(rules.Env{Now: time.Now(), Force: r.Force | rules.ForceAll}) == nil:
+	case d.Check(rules.Env{Now: time.Now(), Force: r.Force | safeguard.All}) == nil:
 		r.failf(d.from[0], "this selects every key; narrow it, or if you mean it use run --force ALL (in redsweep's own format, force: ALL)")
 	default:
-		r.failf(&node{line: whole.line}, "rule %s: %w", rules.Brief(d.Name), err)
+		r.failf(&node{line: whole.line}, "rule %s: %w", text.Brief(d.Name), err)
 	}
 	return d.Rule
 }

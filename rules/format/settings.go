@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const maxUsers = 1000
@@ -125,7 +126,7 @@ func (r *reader) section(n *node, prefix string, others ...string) map[string]an
 }
 
 func (r *reader) duration(n *node) time.Duration {
-	d, err := rules.ParseDuration(r.text(n))
+	d, err := text.ParseDuration(r.text(n))
 	r.fail(n, err)
 	return d
 }
@@ -166,7 +167,7 @@ func (r *reader) users(n *node) (users []User) {
 			r.need(item, "password") // without one, anybody could log in under this name
 		}
 		if slices.ContainsFunc(users, func(other User) bool { return other.Name == u.Name }) {
-			r.failf(item.get("name"), "there is already a user %s", rules.Brief(u.Name))
+			r.failf(item.get("name"), "there is already a user %s", text.Brief(u.Name))
 		}
 		for _, allow := range r.items(r.need(item, "allow")) {
 			word := strings.ToLower(r.text(allow))

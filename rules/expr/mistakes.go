@@ -1,4 +1,4 @@
-package rules
+package expr
 
 import (
 	"cmp"
@@ -7,14 +7,14 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 var (
 	quotedText = regexp.MustCompile(`(?s)"(\\.|[^"\\])*"|'(\\.|[^'\\])*'|` + "`[^`]*`")
-	highByte   = regexp.MustCompile(`\\(x[89a-fA-F][[:xdigit:]]|[23][0-7][0-7])`)
 	// misspellings are tried on what stands outside quotes.
 	misspellings = []struct {
 		form   *regexp.Regexp
@@ -29,31 +29,19 @@ var (
 )
 
 // checkSpelling catches text that expr would read as something else, or refuse with no advice.
-func checkSpelling(text string) error {
-	bare := quotedText.ReplaceAllString(text, `""`)
+func checkSpelling(source string) error {
+	bare := quotedText.ReplaceAllString(source, `""`)
 	for _, m := range misspellings {
 		if found := m.form.FindString(bare); found != "" {
-			return fmt.Errorf("%s %s", Brief(found), m.advice)
+			return fmt.Errorf("%s %s", text.Brief(found), m.advice)
 		}
 	}
-	return checkBytes(text)
-}
-
-// checkBytes refuses bytes that are no characters. Expressions and regular expressions would take \xff for ÿ, and so never find it.
-func checkBytes(text string) error {
-	if !utf8.ValidString(text) || highByte.MatchString(text) {
-		return errors.New("this takes characters, not bytes above 0x7f; select such names with MATCH and EXCEPT")
-	}
-	return nil
+	return text.CheckBytes(source)
 }
 
 // checkComparison catches comparisons that are well typed and cannot mean what was intended.
 func checkComparison(n *ast.BinaryNode) (err error) {
 	switch n.Operator {
-	case "..", "??":
-		err = fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
-	case "matches":
-		_, err = regexIn(n.Right)
 	case "==", "!=", "<", "<=", ">", ">=":
 		err = cmp.Or(checkConstant(n.Left, n.Right, n.Operator == "<"), checkConstant(n.Right, n.Left, n.Operator == ">"))
 	case "in":
@@ -84,13 +72,29 @@ func checkConstant(subject, other ast.Node, below bool) error {
 	if id, ok := subject.(*ast.IdentifierNode); ok {
 		name = id.Value
 	}
-	if text, ok := other.(*ast.StringNode); ok && name == "type" && !slices.Contains(types, text.Value) {
-		return Unknown("type", text.Value, types)
+	if kind, ok := other.(*ast.StringNode); ok && name == "type" && !slices.Contains(fact.Types, kind.Value) {
+		return text.Unknown("type", kind.Value, fact.Types)
 	}
-	constant, _ := numberIn(other)
-	value := toFloat(constant)
+	value := toFloat(literal(other))
 	if r, ok := ranges[name]; ok && (value < r.least || below && value == r.least || value > r.most) {
 		return errors.New(r.advice)
 	}
 	return nil
+}
+
+// cutChains refuses a < f(x) < b. expr gives both comparisons the same f(x), which would
+// be rewritten twice, and which doubles the time of every walk each time that it is nested.
+func (c *compiler) cutChains(root *ast.Node) {
+	seen := map[ast.Node]bool{}
+	ast.Walk(root, visitor(func(node *ast.Node) {
+		switch (*node).(type) {
+		case *ast.IdentifierNode, *ast.IntegerNode, *ast.FloatNode:
+			return
+		}
+		if seen[*node] {
+			c.fail(errors.New("only a name may stand between two comparisons; write a < x && x < b"))
+			*node = &ast.IntegerNode{}
+		}
+		seen[*node] = true
+	}))
 }

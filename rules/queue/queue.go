@@ -1,12 +1,15 @@
-package rules
+// Package queue knows the keys in which job frameworks keep pending work.
+package queue
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
-// queuePart is a part of a name by which a job framework's key is known, whatever prefix stands before it.
-type queuePart struct {
+// namePart is a part of a name by which a job framework's key is known, whatever prefix stands before it.
+type namePart struct {
 	text      string
 	ends      bool     // nothing follows it
 	types     []string // nil is any
@@ -22,7 +25,7 @@ var (
 )
 
 // The first part that fits names the framework.
-var queueParts = []queuePart{
+var nameParts = []namePart{
 	{"rq:", false, collections, "RQ"},
 	{"arq:queue", false, aZset, "arq"},
 	{"arq:job:", false, nil, "arq"},
@@ -59,16 +62,16 @@ const (
 )
 
 // partsByInitial keeps the search through a name to one table look-up at each word.
-var partsByInitial = func() (table [256][]*queuePart) {
-	for i := range queueParts {
-		initial := queueParts[i].text[0]
-		table[initial] = append(table[initial], &queueParts[i])
+var partsByInitial = func() (table [256][]*namePart) {
+	for i := range nameParts {
+		initial := nameParts[i].text[0]
+		table[initial] = append(table[initial], &nameParts[i])
 	}
 	return table
 }()
 
-// queueByName names the job framework that a key of this name and type belongs to, or is "".
-func queueByName(name, kind string) string {
+// byName names the job framework that a key of this name and type belongs to, or is "".
+func byName(name, kind string) string {
 	switch {
 	case strings.HasPrefix(name, "bull:"):
 		return "BullMQ"
@@ -92,52 +95,45 @@ func queueByName(name, kind string) string {
 	return ""
 }
 
-// sparesQueues reports whether the rule would meet a queue by accident: only through patterns that start with a wildcard.
-func (r *Rule) sparesQueues(name string) bool {
-	if r.Force&ForceQueues != 0 {
-		return false
-	}
-	meant := func(g *Glob) bool { return g.prefix != "" && (len(r.match) == 1 || g.Match(name)) }
-	return r.Spare&ForceQueues != 0 || !slices.ContainsFunc(r.match, meant)
+// Finder looks at keys and their neighbours. Each goroutine needs its own.
+type Finder struct {
+	bullQueues map[string]bool // by <prefix>:<queue>
 }
 
-// queue names the framework whose work the key holds, or is "". It is not certain while facts are awaited.
-func (j *Judge) queue() (framework string, certain bool) {
-	k := j.key
-	if k.noQueue {
-		return "", true
-	}
-	if !j.need(FactType) {
+// Forget has it look again at what it has learnt of other keys.
+func (f *Finder) Forget() { clear(f.bullQueues) }
+
+// Framework names the framework whose work the key holds, or is "". It is not certain while facts
+// are awaited. With mayTouch it may read the key, though that resets its idle time.
+func (f *Finder) Framework(k fact.Reader, mayTouch bool) (framework string, certain bool) {
+	kind, ok := k.Type()
+	if !ok {
 		return "", false
 	}
-	framework = queueByName(k.Name, k.Type)
-	if framework == "" && j.inBullQueue() {
+	framework = byName(k.Name(), kind)
+	if framework == "" && f.inBullQueue(k, kind) {
 		framework = "BullMQ"
 	}
-	if framework == "" && k.Type == "list" {
-		framework = j.bareQueue()
+	if framework == "" && kind == "list" {
+		framework = bareQueue(k, mayTouch)
 	}
-	if framework != "" {
-		k.Want = 0 // no other answer matters
-	}
-	k.noQueue = framework == "" && k.Want == 0
-	return framework, k.Want == 0
+	return framework, framework != "" || !k.Waiting()
 }
 
-// typeOf is the type of another key, or "" while it is awaited or if our user may not ask.
-func (j *Judge) typeOf(name string) string {
-	reply, _ := j.ask(Read{Args: []string{"type", name}, Weight: 1, Optional: true, Elsewhere: true})
-	return reply.Text
+// hasType asks about another key. It is false while the answer is awaited, and if our user may not ask.
+func hasType(k fact.Reader, name, kind string) (has, answered bool) {
+	reply, ok := k.Ask(fact.Read{Args: []string{"type", name}, Weight: 1, Optional: true, Elsewhere: true})
+	return reply.Text == kind, ok
 }
 
 // bareQueue knows a list that has its queue's bare name by the key beside it, or by its first message.
-func (j *Judge) bareQueue() string {
-	name := j.key.Name
-	if j.typeOf(name+".msgs") == "hash" {
+func bareQueue(k fact.Reader, mayTouch bool) string {
+	name := k.Name()
+	if has, _ := hasType(k, name+".msgs", "hash"); has {
 		return "Dramatiq"
 	}
 	for at, cuts := 0, 0; cuts <= mostCuts; cuts++ {
-		if j.typeOf(name[:at]+kombuBinding+name[at:]) == "set" {
+		if has, _ := hasType(k, name[:at]+kombuBinding+name[at:], "set"); has {
 			return "Celery"
 		}
 		next := strings.IndexAny(name[at:], prefixEnds)
@@ -147,8 +143,8 @@ func (j *Judge) bareQueue() string {
 		at += next + 1
 	}
 	// A queue that is bound to an exchange of another name has no neighbour that we could name.
-	if j.Can.NoTouch || j.MayTouch && !j.rule.DryRun {
-		first, _ := j.ask(Read{Args: []string{"lindex", name, "0"}, Weight: 1, Optional: true})
+	if mayTouch || k.Can().NoTouch {
+		first, _ := k.Ask(fact.Read{Args: []string{"lindex", name, "0"}, Weight: 1, Optional: true})
 		if strings.Contains(first.Text, `"delivery_tag"`) {
 			return "Celery"
 		}
@@ -178,9 +174,9 @@ func isBullString(name string) bool {
 }
 
 // inBullQueue reports whether the key lies under a queue's <prefix>:<queue>. A job's id may itself have colons.
-func (j *Judge) inBullQueue() bool {
-	parent := j.key.Name
-	if j.key.Type == "string" && !isBullString(parent) {
+func (f *Finder) inBullQueue(k fact.Reader, kind string) bool {
+	parent := k.Name()
+	if kind == "string" && !isBullString(parent) {
 		return false
 	}
 	first := strings.IndexByte(parent, ':')
@@ -190,50 +186,43 @@ func (j *Judge) inBullQueue() bool {
 			break
 		}
 		parent = parent[:last]
-		if j.isBullQueue(parent) {
+		if f.isBullQueue(k, parent) {
 			return true
 		}
 	}
 	return false
 }
 
-func (j *Judge) isBullQueue(parent string) bool {
+func (f *Finder) isBullQueue(k fact.Reader, parent string) bool {
 	const mostRemembered, longestRemembered = 4096, 256
-	if is, known := j.bullQueues[parent]; known {
+	if is, known := f.bullQueues[parent]; known {
 		return is
 	}
-	found, awaited := j.countBullKeys(parent, bullMarks)
+	found, awaited := countBullKeys(k, parent, bullMarks)
 	if found == 1 && !awaited {
 		var more int
-		more, awaited = j.countBullKeys(parent, bullState)
+		more, awaited = countBullKeys(k, parent, bullState)
 		found += more
 	}
 	if awaited {
 		return false
 	}
-	if j.bullQueues == nil || len(j.bullQueues) == mostRemembered {
-		j.bullQueues = map[string]bool{}
+	if f.bullQueues == nil || len(f.bullQueues) == mostRemembered {
+		f.bullQueues = map[string]bool{}
 	}
 	if len(parent) <= longestRemembered {
-		j.bullQueues[strings.Clone(parent)] = found > 1
+		f.bullQueues[strings.Clone(parent)] = found > 1
 	}
 	return found > 1
 }
 
-func (j *Judge) countBullKeys(parent string, keys []bullKey) (found int, awaited bool) {
+func countBullKeys(k fact.Reader, parent string, keys []bullKey) (found int, awaited bool) {
 	for _, key := range keys {
-		reply, ok := j.ask(Read{Args: []string{"type", parent + key.suffix}, Weight: 1, Optional: true, Elsewhere: true})
-		awaited = awaited || !ok
-		if reply.Text == key.kind {
+		has, answered := hasType(k, parent+key.suffix, key.kind)
+		awaited = awaited || !answered
+		if has {
 			found++
 		}
 	}
 	return found, awaited
-}
-
-// ForgetNeighbours has the judge look again at what it has learnt of other keys.
-func (j *Judge) ForgetNeighbours() { clear(j.bullQueues) }
-
-func queueSkip(framework string) Skip {
-	return Skip{ForceQueues, "a wildcard met the queue keys of " + framework + "; SPARE QUEUES says that you expect them, and FORCE QUEUES includes them"}
 }

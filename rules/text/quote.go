@@ -1,4 +1,5 @@
-package rules
+// Package text reads and writes the words that users type and see: quotes, numbers, durations and hints.
+package text
 
 import (
 	"errors"
@@ -7,73 +8,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/agnivade/levenshtein"
 )
-
-// Nearest returns the valid name closest to word, ignoring case, or "" if none is close.
-func Nearest(word string, valid []string) string {
-	if len(word) > 64 {
-		return ""
-	}
-	best, least := "", max(2, len(word)/2)+1
-	for _, name := range valid {
-		d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(name))
-		if d < least && d < len(name) {
-			best, least = name, d
-		}
-	}
-	return best
-}
-
-// Unknown is the error for a word that is not among the valid ones of its kind.
-func Unknown(kind, word string, valid []string) error {
-	if near := Nearest(word, valid); near != "" {
-		return fmt.Errorf("unknown %s %s; did you mean %s?", kind, Brief(word), near)
-	}
-	if len(valid) == 0 || len(valid) > 16 {
-		return fmt.Errorf("unknown %s %s", kind, Brief(word))
-	}
-	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
-}
-
-// Slip returns the one valid name that word misses by a slip of the finger, or "": it has the
-// same first letter, and is one edit or one swap of neighbours away.
-func Slip(word string, valid []string) string {
-	found := ""
-	for _, name := range valid {
-		if !slipped(strings.ToLower(word), strings.ToLower(name)) {
-			continue
-		}
-		if found != "" {
-			return "" // DEY is as near to DEL as to DRY
-		}
-		found = name
-	}
-	return found
-}
-
-func slipped(word, name string) bool {
-	same := 0
-	for same < min(len(word), len(name)) && word[same] == name[same] {
-		same++
-	}
-	if same == 0 || len(word) > len(name)+1 {
-		return false
-	}
-	word, name = word[same:], name[same:]
-	swapped := len(word) >= 2 && word[1:2]+word[:1]+word[2:] == name
-	return swapped || levenshtein.ComputeDistance(word, name) <= 1
-}
-
-// UnknownWord is Unknown for words that decide what a sweep changes. One that only looks like
-// ours, as XDEL does like DEL, may ask for far less, so only a slip gets a hint.
-func UnknownWord(kind, word string, valid []string) error {
-	if meant := Slip(word, valid); meant != "" {
-		return fmt.Errorf("unknown %s %s; did you mean %s?", kind, Brief(word), meant)
-	}
-	return fmt.Errorf("unknown %s %s; use one of %s", kind, Brief(word), strings.Join(valid, ", "))
-}
 
 // Unprintable reports whether a terminal might act on a character, or hide it. Bytes that are no UTF-8 count.
 func Unprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
@@ -148,7 +83,8 @@ func Split(line string) ([]string, error) {
 	const spaces = " \t\r\n"
 	var words []string
 	for {
-		if line = strings.TrimLeft(line, spaces); line == "" {
+		line = strings.TrimLeft(line, spaces)
+		if line == "" {
 			return words, nil
 		}
 		if line[0] != '"' && line[0] != '\'' {

@@ -1,0 +1,74 @@
+// Package action says what each action does to a selected key. It does no I/O: facts and
+// the action's own cursor go in, and a decision comes out.
+package action
+
+import (
+	"time"
+
+	"github.com/redsweep/redsweep/rules/expr"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
+)
+
+// Action decides a key's next edit.
+type Action interface {
+	// Decide is called again, from the top, whenever it has asked for a fact that was still to be
+	// fetched. What it returned before that is ignored.
+	Decide(k fact.Reader, turn Turn) Decision
+	Traits() Traits
+}
+
+// A Parser reads an action's values. It may rewrite them to show them as understood.
+type Parser func(scope *expr.Scope, values []string) (Action, error)
+
+// A Modifier reads a keyword that qualifies an action.
+type Modifier func(a Action, scope *expr.Scope, values []string) error
+
+// Checker is an action whose modifiers must agree with each other.
+type Checker interface{ Check() error }
+
+// Traits are what the grammar and the pipeline must know of an action before any key is read.
+type Traits struct {
+	Trims    string // the type of collection that it works on, if any
+	Once     bool   // applying it twice is not the same as applying it once
+	Harmless bool   // it may run on every key without FORCE ALL
+	Reads    bool   // it never writes
+	Pages    bool   // it reads pages of elements
+	Deletes  bool
+	Persists bool
+	Timed    bool // it has a bound that is a time, whose units a trial can check
+	// Gives is the longest TTL that it gives to a key that has none, and Caps the longest that it leaves alone.
+	// Either is 0 if it does no such thing.
+	Gives, Caps time.Duration
+}
+
+// Turn is what an action is told besides the facts.
+type Turn struct {
+	// Cursor is the Next of the action's last step on this key, or nil.
+	Cursor any
+	// Blind allows a TTL edit without reading the TTL.
+	Blind bool
+	// Trial means that the key is looked at only for its units.
+	Trial bool
+	// Saved is the backup record, in an undo.
+	Saved *Saved
+}
+
+// Decision is one step on one key. The zero value leaves the key as it is.
+type Decision struct {
+	Edit Edit
+	// Next, a cursor of the action's own type, makes the key come round for another step.
+	Next any
+	// Skip says why the key, or a part of it, is left.
+	Skip safeguard.Skip
+	Note Note
+	// Unknown means that something could not be evaluated for the key, and Unjudged for some element.
+	Unknown, Unjudged      bool
+	MissingTTL, ClampedTTL bool
+	Persistent             bool // for a report
+
+	digest string // for Record
+}
+
+// Note is a warning that is no cause for a partial result. It reads "Verb N keys: Why".
+type Note struct{ Verb, Why string }

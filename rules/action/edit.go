@@ -1,0 +1,49 @@
+package action
+
+import "github.com/redsweep/redsweep/rules/fact"
+
+// Op is a kind of write.
+type Op uint8
+
+// The writes.
+const (
+	OpNone     Op = iota
+	OpUnlink      // delete the key
+	OpExpire      // set a TTL of Millis, if When holds
+	OpExpireAt    // set the deadline Millis
+	OpPersist     // remove the TTL
+	OpTrim        // send Args
+	OpRestore     // bring back Key.Saved
+)
+
+// Condition is a test of the TTL that the server can make along with the write.
+type Condition uint8
+
+// The conditions.
+const (
+	Always       Condition = iota
+	IfNone                 // NX
+	IfNoneOrLong           // LT
+	IfLong                 // XX LT
+)
+
+// Edit is one write to one key, with what it is expected to do.
+type Edit struct {
+	Op     Op
+	When   Condition
+	Millis int64
+	Args   []string // OpTrim: the whole command
+	// Elements is how many elements it removes, and Empties whether they are the last.
+	Elements int64
+	Empties  bool
+	// Blind means that the TTL was not read, so only the server's reply says whether the edit applied.
+	// If it did not and Recheck is set, the key may need another edit.
+	Blind, Recheck bool
+	// Rests are the facts which, if they change first, make the edit wrong. The judge fills it in.
+	Rests fact.Set
+}
+
+// NeedsGuard reports whether the edit is safe only inside WATCH and MULTI.
+func (e *Edit) NeedsGuard(can fact.Abilities) bool {
+	return e.Rests&^fact.Type != 0 || e.When != Always && !can.Conditions
+}

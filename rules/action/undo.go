@@ -1,0 +1,102 @@
+package action
+
+import (
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
+)
+
+// Rewritten is why an undo leaves a key that the application has written since.
+var Rewritten = safeguard.Skip{Why: "it has been written again since, and an undo never overwrites; its record stays for a later undo"}
+
+// Undo puts back Turn.Saved. A key that it selects and does not skip needs its record no more.
+type Undo struct{}
+
+func (Undo) Traits() Traits { return Traits{Harmless: true} }
+
+func (Undo) Decide(k fact.Reader, turn Turn) Decision {
+	saved := turn.Saved
+	deadline, clock, ok := k.Unguarded().Deadline() // RESTORE itself refuses a key that has come back
+	overdue := saved.Before != fact.NoTTL && saved.Before <= clock
+	switch {
+	case !ok:
+		return Decision{}
+	case k.Gone():
+		return restoreKey(k, saved, overdue)
+	case !saved.Deleted:
+		return restoreDeadline(k, saved, overdue)
+	case saved.MayStand && sameDeadline(deadline, saved.Before) && isBack(k, saved):
+		return Decision{}
+	}
+	return Decision{Skip: Rewritten}
+}
+
+// sameDeadline allows for a server without PEXPIRETIME, which gives a deadline as a sum of two readings.
+func sameDeadline(a, b int64) bool {
+	if a == fact.NoTTL || b == fact.NoTTL {
+		return a == b
+	}
+	return max(a-b, b-a) <= 2
+}
+
+func leave(guard safeguard.Set, why string) Decision {
+	return Decision{Skip: safeguard.Skip{Guard: guard, Why: why}}
+}
+
+func restoreKey(k fact.Reader, saved *Saved, overdue bool) Decision {
+	switch {
+	case overdue:
+		return Decision{Note: Note{"left", "not restored, because the old deadline has passed"}}
+	case saved.Dump == "":
+		return leave(0, "it has expired or been deleted since its TTL was changed, and its value was not recorded")
+	case !saved.Deleted && !k.Forces(safeguard.Gone):
+		return leave(safeguard.Gone, "it has expired, or been evicted or deleted, since its TTL was changed; FORCE GONE restores it as it was when the job ran")
+	}
+	return Decision{Edit: Edit{Op: OpRestore}}
+}
+
+// isBack tells a key that has been restored already from one that the application has written.
+func isBack(k fact.Reader, saved *Saved) bool {
+	size, big, ok := measure(k)
+	if !ok || big && size > 2*max(saved.Size, int64(len(saved.Dump))) {
+		return false
+	}
+	dump, _ := k.Dump()
+	return digestOf(dump) == digestOf(saved.Dump)
+}
+
+func restoreDeadline(k fact.Reader, saved *Saved, overdue bool) Decision {
+	deadline, _, _ := k.Deadline()
+	stands := sameDeadline(deadline, saved.After)
+	switch {
+	case !stands && sameDeadline(deadline, saved.Before):
+		return Decision{}
+	case !stands:
+		return leave(0, "its TTL is no longer the one that the job set")
+	case overdue:
+		return leave(0, "its old deadline has passed, and an undo never deletes")
+	case saved.Digest != "" && !isUnchanged(k, saved):
+		return Decision{Skip: Rewritten}
+	case saved.Before == fact.NoTTL:
+		return Decision{Edit: Edit{Op: OpPersist}}
+	}
+	return Decision{Edit: Edit{Op: OpExpireAt, Millis: saved.Before}}
+}
+
+func isUnchanged(k fact.Reader, saved *Saved) bool {
+	if !saved.LengthOnly {
+		return digest(k) == saved.Digest
+	}
+	kind, _ := k.Type()
+	length, ok := k.Length()
+	if !ok || !k.Has(fact.Length) {
+		return false
+	}
+	dump := ""
+	if kind == "string" && length <= fact.BigBytes {
+		dump, _ = k.Dump()
+	}
+	return strconv.FormatUint(xxhash.Sum64String(kind+itoa(length)+dump), 16) == saved.Digest
+}

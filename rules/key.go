@@ -1,0 +1,79 @@
+package rules
+
+import (
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+)
+
+// Key is one key on its way through a plan.
+type Key struct {
+	Name string
+	DB   int
+	fact.Facts
+	action.Decision
+	// Queue is the framework whose work the key holds, for a report.
+	Queue   string
+	Pretend fact.Pretend
+	// Saved is the backup record, in an undo.
+	Saved *action.Saved
+	// More means that the key comes round again after this step.
+	More bool
+	// Spared means that the key, or a part of it, is left as the user expects.
+	Spared bool
+	// ReadFirst forbids a write that leaves the decision to the server.
+	ReadFirst bool
+
+	noQueue  bool      // it has been seen to hold no framework's work
+	rests    fact.Set  // what the last decision read with a guard
+	progress *progress // nil before the first step. Few keys need a second, and a small Key is a fast one
+}
+
+// progress is how far a stepped action has come on a big key.
+type progress struct {
+	cursor any
+	start  fact.Start
+}
+
+// Forget drops the facts, so that they are read again. A known type is kept if keepType.
+func (k *Key) Forget(keepType bool) {
+	kind := k.Type
+	clear(k.Reads)
+	k.Facts = fact.Facts{Reads: k.Reads[:0]}
+	if keepType && kind != "" {
+		k.Type = kind
+		k.Got(fact.Type, true)
+	}
+}
+
+// Rehearse notes the edit as done, for a dry run. A TTL has begun to run by the time that the next rule reads it.
+func (k *Key) Rehearse(touches bool) {
+	k.Pretend.Touched = touches
+	switch e := &k.Edit; e.Op {
+	case action.OpExpire:
+		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis-1
+	case action.OpExpireAt:
+		k.Pretend.HasTTL, k.Pretend.TTL = true, e.Millis-k.Clock-1
+	case action.OpPersist:
+		k.Pretend.HasTTL, k.Pretend.TTL = true, fact.NoTTL
+	case action.OpTrim:
+		k.Pretend.Removed += e.Elements
+	}
+}
+
+// Save returns the record of the key's edit.
+func (k *Key) Save() action.Saved { return action.Record(&k.Decision, &k.Facts) }
+
+// Begun reports whether a stepped action has taken a step on the key.
+func (k *Key) Begun() bool { return k.progress != nil }
+
+// Rewind forgets those steps, for another rule or a new start.
+func (k *Key) Rewind() { k.progress = nil }
+
+// Advance moves a big key on to its next step.
+func (k *Key) Advance() {
+	start := fact.Start{Known: k.rests, Idle: k.Idle, Size: k.Size, Length: k.Length}
+	if k.Begun() {
+		start = k.progress.start
+	}
+	k.progress = &progress{k.Next, start}
+}
