@@ -64,7 +64,10 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 		return Rejected
 	}
 	if r.Type != "" {
-		if kind, _ := facts.Type(); kind != r.Type || k.Want != 0 {
+		if !facts.Need(fact.Type) {
+			return Waiting
+		}
+		if k.Type != r.Type {
 			return Rejected
 		}
 	}
@@ -78,6 +81,8 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 	yes, known := r.where.Test(facts, expr.Element{})
 	k.Skip = j.inquiry.Skip
 	switch {
+	case k.Want != 0:
+		return Waiting
 	case yes || k.Skip.Why != "":
 	case k.Begun():
 		k.Skip.Why = "the filter stopped being true part of the way through the key"

@@ -27,7 +27,7 @@ var functions = map[string][]overload{
 	"min":   {variadic(slices.Min[[]int]), variadic(slices.Min[[]float64])},
 	"max":   {variadic(slices.Max[[]int]), variadic(slices.Max[[]float64])},
 
-	"len":         {total1(utf8.RuneCountInString), total1(count[string]), total1(count[int]), total1(count[float64])},
+	"len":         {total1(utf8.RuneCountInString), total1(count[string]), total1(count[int]), total1(count[float64]), total1(count[bool])},
 	"upper":       {changeCase(strings.ToUpper)},
 	"lower":       {changeCase(strings.ToLower)},
 	"trim":        {total1(strings.TrimSpace), total2(strings.Trim)},

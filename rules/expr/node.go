@@ -76,26 +76,38 @@ func partial1[A, R any](f func(A) (R, bool)) overload {
 
 func partial2[A, B, R any](f func(A, B) (R, bool)) overload {
 	return signature[R](func(in input, args []*node) any {
-		if a, ok := args[0].run(in).(A); ok {
-			if b, ok := args[1].run(in).(B); ok {
-				return known(f(a, b))
-			}
+		a, ok := args[0].run(in).(A)
+		if !ok {
+			return nil
 		}
-		return nil
+		b, ok := args[1].run(in).(B)
+		if !ok {
+			return nil
+		}
+		return known(f(a, b))
 	}, reflect.TypeFor[A](), reflect.TypeFor[B]())
 }
 
 func partial3[A, B, C, R any](f func(A, B, C) (R, bool)) overload {
 	return signature[R](func(in input, args []*node) any {
-		if a, ok := args[0].run(in).(A); ok {
-			if b, ok := args[1].run(in).(B); ok {
-				if c, ok := args[2].run(in).(C); ok {
-					return known(f(a, b, c))
-				}
-			}
+		values, ok := runAll[any](in, args)
+		if !ok {
+			return nil
 		}
-		return nil
+		return known(f(values[0].(A), values[1].(B), values[2].(C)))
 	}, reflect.TypeFor[A](), reflect.TypeFor[B](), reflect.TypeFor[C]())
+}
+
+func runAll[T any](in input, args []*node) ([]T, bool) {
+	values := make([]T, len(args))
+	for i, arg := range args {
+		value, ok := arg.run(in).(T)
+		if !ok {
+			return nil, false
+		}
+		values[i] = value
+	}
+	return values, true
 }
 
 func total1[A, R any](f func(A) R) overload {
@@ -108,13 +120,9 @@ func total2[A, B, R any](f func(A, B) R) overload {
 
 func variadic[A, R any](f func([]A) R) overload {
 	o := signature[R](func(in input, args []*node) any {
-		values := make([]A, len(args))
-		for i, arg := range args {
-			value, ok := arg.run(in).(A)
-			if !ok {
-				return nil
-			}
-			values[i] = value
+		values, ok := runAll[A](in, args)
+		if !ok {
+			return nil
 		}
 		return f(values)
 	}, reflect.TypeFor[A]())

@@ -53,7 +53,8 @@ func (c *compiler) checkUnits(n *node) {
 	n.run = func(in input) any {
 		in.readings = new(make([]reading, 0, 4))
 		result := compare(in)
-		if time, data, wrong := imbalance(*in.readings); wrong && result != nil {
+		time, data, wrong := imbalance(*in.readings)
+		if wrong && result != nil {
 			in.key.Skip(safeguard.WrongUnits("its data looks", time, data))
 			return nil
 		}
