@@ -40,11 +40,7 @@ type Judge struct {
 
 // Decide judges a key whose name the rule selects, from the facts read so far.
 func (j *Judge) Decide(r *Rule, k *Key) Verdict {
-	k.Want, k.Decision, k.More, k.Spared, k.Queue = 0, action.Decision{}, false, false, ""
-	j.inquiry = fact.Inquiry{Name: k.Name, DB: k.DB, Facts: &k.Facts, Can: j.Can, Force: r.Force, Pretend: k.Pretend}
-	if k.Begun() {
-		j.inquiry.Start = &k.progress.start
-	}
+	j.begin(r, k)
 	verdict := j.filter(r, k)
 	if verdict == Selected && k.Skip.Why == "" {
 		verdict = j.act(r, k)
@@ -53,6 +49,19 @@ func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 		return Waiting
 	}
 	return verdict
+}
+
+// begin clears the last decision. It sets the inquiry field by field, which is much faster than a literal's copy.
+func (j *Judge) begin(r *Rule, k *Key) {
+	k.Decision = action.Decision{}
+	k.Want, k.More, k.Spared, k.Queue = 0, false, false, ""
+	q := &j.inquiry
+	*q = fact.Inquiry{}
+	q.Name, q.DB, q.Facts = k.Name, k.DB, &k.Facts
+	q.Can, q.Force, q.Pretend = j.Can, r.Force, k.Pretend
+	if k.Begun() {
+		q.Start = &k.progress.start
+	}
 }
 
 // ForgetNeighbours has the judge look again at what it has learnt of other keys.

@@ -50,7 +50,8 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 		var err error
 		env.Force |= q.Force
 		env.Spare |= q.Spare
-		if p.Rules, err = q.choose(site.Named, env); err != nil {
+		p.Rules, err = q.choose(site.Named, env)
+		if err != nil {
 			return nil, err
 		}
 		db = site.DB
