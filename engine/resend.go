@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const (
@@ -96,7 +97,7 @@ func repeatedByID(first *job, o *Order) (j *job, wait time.Duration, err error) 
 	case first == nil:
 		return nil, 0, nil
 	case first.fingerprint != o.fingerprint:
-		return nil, 0, UsageError{fmt.Errorf("the ID %s belongs to another command or user; choose another", rules.Quote(o.ID))}
+		return nil, 0, UsageError{fmt.Errorf("the ID %s belongs to another command or user; choose another", text.Quote(o.ID))}
 	case first.status.State.cutShort() && first.restartable():
 		return nil, 0, nil
 	case !first.holds[holdGone] || first.definition == o.definition:

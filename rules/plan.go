@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Request is a parsed command: a rule or the names of some, and how to deliver the result.
@@ -48,7 +50,8 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 		var err error
 		env.Force |= q.Force
 		env.Spare |= q.Spare
-		if p.Rules, err = q.choose(site.Named, env); err != nil {
+		p.Rules, err = q.choose(site.Named, env)
+		if err != nil {
 			return nil, err
 		}
 		db = site.DB
@@ -88,11 +91,7 @@ func Protected(name string, protect Globs) bool {
 func (p *Plan) Command() string {
 	lines := make([]string, len(p.Rules))
 	for i, r := range p.Rules {
-		form := p.Form
-		if _, _, ok := r.Enforcement(); ok {
-			form = Enforce
-		}
-		lines[i] = commandLine(form, p.Dry || r.DryRun, r.words)
+		lines[i] = commandLine(r.form, p.Dry || r.DryRun, r.words)
 	}
 	return strings.Join(lines, "; ")
 }
@@ -105,7 +104,7 @@ func commandLine(form Form, dry bool, words []string) string {
 	} else if dry && form != Report {
 		line = append(line, "DRY")
 	}
-	return Join(line)
+	return text.Join(line)
 }
 
 // Databases is every database that some rule names.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Over all sweeps, at most maxHeavy steps of over heavyBytes run at once.
@@ -127,14 +127,14 @@ func (l *Lane) awaitNode(ctx context.Context, w *Wire) (nodeState, error) {
 			return node, err
 		}
 		for _, addr := range node.replicas.silent {
-			l.manners.Warn(fmt.Sprintf("the replica %s of %s confirms nothing, so the sweep did not wait for it", rules.Brief(addr), l.Node.Addr))
+			l.manners.Warn(fmt.Sprintf("the replica %s of %s confirms nothing, so the sweep did not wait for it", text.Brief(addr), l.Node.Addr))
 		}
 		switch {
 		case node.replicas.behind == "":
 			return node, nil
 		case waited > l.manners.ReplicaPatience:
 			return node, upstream.Finalf("the replica %s of %s has been far behind for %s, and is not catching up",
-				rules.Brief(node.replicas.behind), l.Node.Addr, waited.Round(time.Second))
+				text.Brief(node.replicas.behind), l.Node.Addr, waited.Round(time.Second))
 		}
 		l.Say("waiting for a replica of " + l.Node.Addr + " that is far behind")
 		_ = l.manners.Gate.Wait(ctx, Replica, pause) // the gate sees ctx end

@@ -6,7 +6,8 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Backup takes pages from an undo: the records of one database that one primary owns.
@@ -54,7 +55,7 @@ func (b *Backup) Next(context.Context) (Page, error) {
 			continue
 		}
 		page.Names = append(page.Names, r.Key)
-		page.Records = append(page.Records, &Record{Number: r.Number, Saved: rules.Saved{
+		page.Records = append(page.Records, &Record{Number: r.Number, Saved: action.Saved{
 			Deleted: r.Deleted, Dump: r.Dump, Size: r.Size, Digest: r.Digest, Before: r.Before, After: r.After,
 			LengthOnly: b.Undo.Version == 1, MayStand: r.Doubtful || b.Again || b.Undo.Interrupted,
 		}})
@@ -66,7 +67,7 @@ func (b *Backup) Next(context.Context) (Page, error) {
 func owns(topology *upstream.Topology, node *upstream.Node, name string) (bool, error) {
 	owner := topology.Owner(name)
 	if owner == nil {
-		return false, upstream.Finalf("no primary serves the slot of %s", rules.Brief(name))
+		return false, upstream.Finalf("no primary serves the slot of %s", text.Brief(name))
 	}
 	return owner == node, nil
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 // Source yields the names of one database on one primary. After an error, Next goes on from the same place.
@@ -60,7 +60,7 @@ type Work struct {
 
 // Record is a key's entry in a backup.
 type Record struct {
-	rules.Saved
+	action.Saved
 	Number int64
 }
 

@@ -9,6 +9,8 @@ import (
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // committer makes edits: it writes, records and writes, or rehearses. Its errors end the sweep.
@@ -41,7 +43,7 @@ func newCommitter(job *job, server *server, session *session, hints *source.Hint
 const noCount = -1
 
 func editWeight(it *item) int64 {
-	if it.Edit.Op == rules.OpRestore {
+	if it.Edit.Op == action.OpRestore {
 		return int64(len(it.Saved.Dump)) * 8 / bytesPerWeight
 	}
 	return it.Edit.Elements
@@ -50,7 +52,7 @@ func editWeight(it *item) int64 {
 // writer is the committer that sends edits upstream.
 type writer struct {
 	session *session
-	can     rules.Abilities
+	can     fact.Abilities
 	hints   *source.Hints
 
 	// Of the edits on their way.
@@ -77,28 +79,28 @@ func (w *writer) queue(writes []*item) error {
 	return nil
 }
 
-var conditions = [...][]string{rules.Always: nil, rules.IfNone: {"nx"}, rules.IfNoneOrLong: {"lt"}, rules.IfLong: {"xx", "lt"}}
+var conditions = [...][]string{action.Always: nil, action.IfNone: {"nx"}, action.IfNoneOrLong: {"lt"}, action.IfLong: {"xx", "lt"}}
 
 // encode queues the command for the first key, and returns how many of them it serves.
 func (w *writer) encode(writes []*item) int {
 	conn, it, n := w.session.wire.Conn, writes[0], 1
 	switch e := &it.Edit; e.Op {
-	case rules.OpUnlink:
+	case action.OpUnlink:
 		for n < len(writes) && w.unlinksWith(it, writes[n]) {
 			n++
 		}
 		putKeys(conn, "unlink", writes[:n])
-	case rules.OpExpire:
+	case action.OpExpire:
 		var when []string
 		if w.can.Conditions {
 			when = conditions[e.When]
 		}
 		conn.Begin(3+len(when)).Words("pexpire", it.Name).Number(e.Millis).Words(when...)
-	case rules.OpExpireAt:
+	case action.OpExpireAt:
 		conn.Begin(3).Words("pexpireat", it.Name).Number(e.Millis)
-	case rules.OpPersist:
+	case action.OpPersist:
 		conn.Put("persist", it.Name)
-	case rules.OpRestore:
+	case action.OpRestore:
 		conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
 	default:
 		conn.Put(e.Args...)
@@ -109,7 +111,7 @@ func (w *writer) encode(writes []*item) int {
 // unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
 // share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.
 func (w *writer) unlinksWith(a, b *item) bool {
-	return a.rule == b.rule && a.state.doubt == b.state.doubt && b.Edit.Op == rules.OpUnlink &&
+	return a.rule == b.rule && a.state.doubt == b.state.doubt && b.Edit.Op == action.OpUnlink &&
 		(!w.hints.OneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
 }
 

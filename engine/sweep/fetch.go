@@ -8,7 +8,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // fetcher answers the reads that keys ask for, of themselves or of their neighbours.
@@ -23,9 +23,9 @@ type fetcher struct {
 // fetch is one read on its way. Its positions are among the round trip's replies.
 type fetch struct {
 	item        *item
-	fact        rules.Fact
-	read        *rules.Read // for FactRead
-	at, clockAt int         // the second for FactDeadline
+	fact        fact.Set
+	read        *fact.Read // for FactRead
+	at, clockAt int        // the second for FactDeadline
 }
 
 var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
@@ -34,14 +34,14 @@ var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "sca
 const bytesPerWeight = 512
 
 func fetchWeight(it *item) (weight int64) {
-	if it.Want&rules.FactRead != 0 {
+	if it.Want&fact.Reads != 0 {
 		for i := range it.Reads {
 			if !it.Reads[i].Done {
 				weight += int64(it.Reads[i].Weight)
 			}
 		}
 	}
-	if it.Want&rules.FactDump != 0 {
+	if it.Want&fact.Dump != 0 {
 		weight += it.Size/bytesPerWeight + it.Length
 	}
 	return weight
@@ -49,7 +49,7 @@ func fetchWeight(it *item) (weight int64) {
 
 // fetchBytes is how long the replies are known to be.
 func fetchBytes(it *item) int64 {
-	if it.Want&rules.FactDump != 0 {
+	if it.Want&fact.Dump != 0 {
 		return max(it.Size, it.Length)
 	}
 	return it.LongValue()
@@ -106,27 +106,27 @@ func (f *fetcher) fetchRemote() {
 }
 
 // ask queues the command for one fact.
-func (f *fetcher) ask(it *item, fact rules.Fact) {
+func (f *fetcher) ask(it *item, wanted fact.Set) {
 	conn, features := f.wire.Conn, f.server.features
-	switch fact {
-	case rules.FactType:
+	switch wanted {
+	case fact.Type:
 		conn.Put("type", it.Name)
-	case rules.FactTTL:
+	case fact.TTL:
 		conn.Put("pttl", it.Name)
-	case rules.FactIdle:
+	case fact.Idle:
 		conn.Put("object", "idletime", it.Name)
-	case rules.FactShared:
+	case fact.Shared:
 		conn.Put("object", "refcount", it.Name)
-	case rules.FactSize:
+	case fact.Size:
 		// Before a DUMP, five samples could miss a few huge elements. A filter must see the same size with and without BACKUP.
-		if features.Has(upstream.Samples) && !it.rule.Uses(rules.FactSize) {
+		if features.Has(upstream.Samples) && !it.rule.Uses(fact.Size) {
 			conn.Put("memory", "usage", it.Name, "samples", "4000")
 		} else {
 			conn.Put("memory", "usage", it.Name)
 		}
-	case rules.FactDump:
+	case fact.Dump:
 		conn.Put("dump", it.Name)
-	case rules.FactDeadline:
+	case fact.Deadline:
 		// Without PEXPIRETIME the deadline is a sum, so each key needs the clock right beside it.
 		if f.clockAt < 0 || !features.Has(upstream.Deadlines) {
 			f.clockAt = conn.Owed()
@@ -137,29 +137,29 @@ func (f *fetcher) ask(it *item, fact rules.Fact) {
 		} else {
 			conn.Put("pttl", it.Name)
 		}
-	case rules.FactLength:
+	case fact.Length:
 		command := lengthOf[it.Type]
 		if command == "" {
-			it.Got(fact, false)
+			it.Got(wanted, false)
 			return
 		}
 		conn.Put(command, it.Name)
-	case rules.FactValue:
+	case fact.Value:
 		if it.ValueMax == 0 {
 			conn.Put("get", it.Name)
 		} else {
 			conn.Begin(4).Words("getrange", it.Name, "0").Number(it.ValueMax)
 		}
-	case rules.FactRead:
+	case fact.Reads:
 		f.askReads(it)
 		return
 	}
-	f.local = append(f.local, fetch{item: it, fact: fact, at: conn.Owed() - 1, clockAt: f.clockAt})
+	f.local = append(f.local, fetch{item: it, fact: wanted, at: conn.Owed() - 1, clockAt: f.clockAt})
 }
 
 func (f *fetcher) askReads(it *item) {
 	for i := range it.Reads {
-		one := fetch{item: it, fact: rules.FactRead, read: &it.Reads[i], at: f.wire.Owed()}
+		one := fetch{item: it, fact: fact.Reads, read: &it.Reads[i], at: f.wire.Owed()}
 		switch {
 		case one.read.Done:
 		case one.read.Elsewhere && f.server.topology.Owner(one.read.Args[1]) != f.server.node:
@@ -183,7 +183,7 @@ func (f *fetcher) storeOne(one *fetch, replies []upstream.Value) error {
 	if reply.Err != nil && !one.meansAbsent(reply.Err) {
 		return reply.Err
 	}
-	const absent, texts = -2, rules.FactType | rules.FactValue | rules.FactDump
+	const absent, texts = -2, fact.Type | fact.Value | fact.Dump
 	switch missing := reply.Null || reply.Err != nil; {
 	case one.read != nil:
 		one.read.Done, one.read.Reply = true, *reply
@@ -197,25 +197,25 @@ func (f *fetcher) storeOne(one *fetch, replies []upstream.Value) error {
 		return errors.New("a reply is not of the kind that its command gives")
 	}
 	switch one.fact {
-	case rules.FactType:
+	case fact.Type:
 		it.Type = reply.Text
 		it.Gone = it.Gone || it.Type == "none"
-	case rules.FactValue:
+	case fact.Value:
 		it.Value, reply.Text = reply.Text, ""
-	case rules.FactDump:
+	case fact.Dump:
 		it.Dump, reply.Text = reply.Text, ""
-	case rules.FactTTL:
+	case fact.TTL:
 		it.TTL = reply.Int
 		it.Gone = it.Gone || it.TTL == absent
-	case rules.FactIdle:
+	case fact.Idle:
 		it.Idle = reply.Int
-	case rules.FactShared:
+	case fact.Shared:
 		it.Shared = reply.Int == 1<<31-1
-	case rules.FactSize:
+	case fact.Size:
 		it.Size = reply.Int
-	case rules.FactLength:
+	case fact.Length:
 		it.Length = reply.Int
-	case rules.FactDeadline:
+	case fact.Deadline:
 		now, err := upstream.Time(&replies[one.clockAt])
 		if err != nil {
 			return err

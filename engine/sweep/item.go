@@ -6,6 +6,7 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // item is a key in a worker's hands. It meets the pass's rules one after another,
@@ -19,8 +20,8 @@ type item struct {
 	state keyState
 	// Each key is counted, and taken from LIMIT and RATE, once for its rule and once for the job.
 	forRule, forJob account
-	owed            counter       // what a write whose reply was lost was to count as
-	pretended       rules.Pretend // before this rule
+	owed            counter      // what a write whose reply was lost was to count as
+	pretended       fact.Pretend // before this rule
 
 	changes  int64 // of server, that the sweep had seen when the key was last worked on
 	cutShort *stop // a rule that had trimmed a part of it when its server changed

@@ -12,6 +12,7 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // job is what the shards of a sweep share.
@@ -74,6 +75,6 @@ func anyRule(plan *rules.Plan, test func(*rules.Rule) bool) bool {
 	return slices.ContainsFunc(plan.Rules, test)
 }
 
-func uses(plan *rules.Plan, facts rules.Fact) bool {
+func uses(plan *rules.Plan, facts fact.Set) bool {
 	return anyRule(plan, func(r *rules.Rule) bool { return r.Uses(facts) })
 }

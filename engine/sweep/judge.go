@@ -5,6 +5,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // typeLife is how long after a source has given a key's type it need not be read again.
@@ -25,9 +26,9 @@ func newJudge(job *job, server *server, db int) *judge {
 	j := &judge{db: db, server: server, protects: job.config.Protects}
 	j.Judge = rules.Judge{
 		Can: server.can, Dry: plan.Dry, Trial: job.trial != nil, BackupKeep: job.config.BackupKeep,
-		MayTouch: !plan.Dry && !uses(plan, rules.FactIdle),
+		MayTouch: !plan.Dry && !uses(plan, fact.Idle),
 	}
-	j.testsType = anyRule(plan, func(r *rules.Rule) bool { return (r.Type != "" || r.Uses(rules.FactType)) && r.Writes() && !r.Trims() })
+	j.testsType = anyRule(plan, func(r *rules.Rule) bool { return (r.Type != "" || r.Uses(fact.Type)) && r.Writes() && !r.Trims() })
 	if plan.Form == rules.Report {
 		j.protects = func(string) bool { return false }
 	}

@@ -6,7 +6,8 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // recorder is the committer that has edits on disk before they are written.
@@ -21,11 +22,11 @@ type recorder struct {
 func (r *recorder) prepare(it *item) bool {
 	const why = "the server would not take a RESTORE of its size; raise proto-max-bulk-len and client-query-buffer-limit"
 	switch {
-	case it.Dump == "" || it.Edit.Op == rules.OpPersist || r.canRestore(len(it.Dump)+len(it.Name)):
-	case it.Edit.Op == rules.OpUnlink:
-		it.Edit, it.Skip = rules.Edit{}, rules.Skip{Why: "BACKUP could not be undone, because " + why}
+	case it.Dump == "" || it.Edit.Op == action.OpPersist || r.canRestore(len(it.Dump)+len(it.Name)):
+	case it.Edit.Op == action.OpUnlink:
+		it.Edit, it.Skip = action.Edit{}, safeguard.Skip{Why: "BACKUP could not be undone, because " + why}
 	default:
-		it.Dump, it.Note = "", rules.ValueNotKept(why)
+		it.Dump, it.Note = "", action.ValueNotKept(why)
 	}
 	return r.writer.prepare(it)
 }

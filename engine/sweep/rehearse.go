@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 // rehearsal is the committer of a dry run. It notes each edit as made, and sends nothing.
@@ -29,7 +29,7 @@ func (r *rehearsal) queue(writes []*item) error {
 
 func (r *rehearsal) settle(_ []upstream.Value, to *settler) error {
 	for _, it := range r.items {
-		if it.Edit.Op == rules.OpRestore {
+		if it.Edit.Op == action.OpRestore {
 			r.server.pretended.Add(max(it.Saved.Size, int64(len(it.Saved.Dump))))
 		}
 		it.Rehearse(!r.server.can.NoTouch)

@@ -4,10 +4,9 @@ import (
 	"math/bits"
 
 	"github.com/dustin/go-humanize"
-
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 // room keeps an undo from filling a server so far that it would evict, or refuse the application's writes. A nil room is unlimited.
@@ -53,7 +52,7 @@ func tableGrowth(n int64, more int) int64 {
 }
 
 // restoreCost errs on the high side. The payload passes through three of the server's buffers.
-func restoreCost(name string, saved *rules.Saved) int64 {
+func restoreCost(name string, saved *action.Saved) int64 {
 	const perKey, mostCompressed, mostUnforced = 128, 100, 1 << 20
 	payload, size := int64(len(saved.Dump)), saved.Size
 	if size == 0 {
@@ -65,7 +64,7 @@ func restoreCost(name string, saved *rules.Saved) int64 {
 // take reports whether the key's edit fits in this turn, and fails if it would fit in none.
 // Sizes are estimates, so only a lone key may have over half of the room.
 func (r *room) take(it *item) (fits bool, err error) {
-	if r == nil || r.memory.Limit == 0 || it.Edit.Op != rules.OpRestore {
+	if r == nil || r.memory.Limit == 0 || it.Edit.Op != action.OpRestore {
 		return true, nil
 	}
 	cost := restoreCost(it.Name, it.Saved)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // route takes keys from rule to rule, by their names.
@@ -46,7 +47,7 @@ func (r *route) admit(page *source.Page, at int) *item {
 	}
 	if kind := page.Type(at); kind != "" {
 		it.Type = kind
-		it.Got(rules.FactType, true)
+		it.Got(fact.Type, true)
 	}
 	if !r.moveTo(it, first) {
 		return nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // server is what one server process has shown a sweep. A shard that starts over makes a new one.
@@ -17,7 +19,7 @@ type server struct {
 	topology *upstream.Topology
 	info     upstream.Info
 	features upstream.Feature
-	can      rules.Abilities
+	can      fact.Abilities
 	// spoilsIdle means that our own reads would reset an idle time that the plan tests. A key then gets one try, alone under WATCH.
 	spoilsIdle bool
 	// refusesGuards means, in a dry run, that it is too full for MULTI.
@@ -36,7 +38,7 @@ func (s *server) probe(conn *upstream.Conn, plan *rules.Plan) (err error) {
 		return err
 	}
 	memory := s.info.Memory
-	s.can = rules.Abilities{
+	s.can = fact.Abilities{
 		// A dry run tries no write. The conditions came to Redis with PEXPIRETIME.
 		Conditions:  s.features.Has(upstream.Conditions) || plan.Dry && s.features.Has(upstream.Deadlines),
 		Memory:      s.features.Has(upstream.Sizes),
@@ -45,7 +47,7 @@ func (s *server) probe(conn *upstream.Conn, plan *rules.Plan) (err error) {
 		EvictsByTTL: memory.EvictsByTTL(),
 	}
 	touches := func(r *rules.Rule) bool { return r.Touches() || r.Backup && !plan.Dry }
-	s.spoilsIdle = !conn.NoTouch && uses(plan, rules.FactIdle) && anyRule(plan, touches)
+	s.spoilsIdle = !conn.NoTouch && uses(plan, fact.Idle) && anyRule(plan, touches)
 	if plan.Dry && memory.Limit > 0 && memory.Used > memory.Limit {
 		s.refusesGuards = upstream.Code(upstream.TransactionRefusal(conn)) == "OOM"
 	}
@@ -57,7 +59,7 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
 	if givesTTL && !plan.Dry {
 		wanted |= upstream.Conditions
 	}
-	if uses(plan, rules.FactSize) || plan.Form == rules.Report {
+	if uses(plan, fact.Size) || plan.Form == rules.Report {
 		wanted |= upstream.Sizes
 	}
 	if plan.Backup || plan.Form == rules.Undo {
@@ -66,7 +68,7 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
 	if plan.Backup {
 		wanted |= upstream.Restore
 	}
-	if info.Keyspace == nil && (givesTTL || uses(plan, rules.FactTTL) || plan.Form == rules.Report) {
+	if info.Keyspace == nil && (givesTTL || uses(plan, fact.TTL) || plan.Form == rules.Report) {
 		wanted |= upstream.FieldTTLs
 	}
 	return wanted
@@ -77,15 +79,15 @@ func (s *server) refusal(conn *upstream.Conn, plan *rules.Plan, trial bool) erro
 	switch {
 	case s.info.Replica && !plan.Dry:
 		return errors.New("it is a replica; point redsweep at the primary")
-	case uses(plan, rules.FactSize) && !s.can.Memory:
+	case uses(plan, fact.Size) && !s.can.Memory:
 		return errors.New("size needs MEMORY USAGE, which this server lacks or denies to our user")
 	case !s.can.Restore && anyRule(plan, func(r *rules.Rule) bool { return r.Backup && r.Deletes() }):
 		return errors.New("BACKUP could not be undone: this server lacks RESTORE with ABSTTL, or denies it to our user")
-	case !uses(plan, rules.FactIdle):
+	case !uses(plan, fact.Idle):
 		return nil
 	}
 	policy := s.info.Memory.Policy
-	wary := anyRule(plan, func(r *rules.Rule) bool { return r.Uses(rules.FactIdle) && r.Force&rules.ForceIdle == 0 })
+	wary := anyRule(plan, func(r *rules.Rule) bool { return r.Uses(fact.Idle) && r.Force&safeguard.Idle == 0 })
 	switch {
 	case strings.HasSuffix(policy, "-lfu"):
 		return errors.New("idle is not tracked under an LFU maxmemory-policy")

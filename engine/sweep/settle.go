@@ -7,6 +7,9 @@ import (
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // settler deals with what has become of a key: it counts it, and sends it on.
@@ -36,7 +39,7 @@ func (s *settler) move(it *item, e keyEvent) {
 	case unwatched, watched:
 		s.queues.push(it)
 	case exhausted:
-		s.skip(it, rules.Skip{Why: "the application kept writing to it"})
+		s.skip(it, safeguard.Skip{Why: "the application kept writing to it"})
 	case parked:
 		s.route.park(it)
 	}
@@ -61,7 +64,7 @@ func (s *settler) finish(it *item, gone bool) {
 	}
 }
 
-func (s *settler) skip(it *item, why rules.Skip) {
+func (s *settler) skip(it *item, why safeguard.Skip) {
 	it.Skip = why
 	s.finish(it, false)
 }
@@ -96,15 +99,15 @@ func (s *settler) answered(items []*item, count int64) {
 func (s *settler) applied(it *item, count int64) {
 	e := &it.Edit
 	s.tally.count(it, changed)
-	gone := e.Op == rules.OpUnlink
+	gone := e.Op == action.OpUnlink
 	switch e.Op {
-	case rules.OpTrim:
+	case action.OpTrim:
 		if count == noCount {
 			count = e.Elements
 		}
 		gone = e.Empties && count >= e.Elements
 		s.tally.trimmed(it, count, gone)
-	case rules.OpExpire, rules.OpExpireAt:
+	case action.OpExpire, action.OpExpireAt:
 		s.server.warnOfEviction(s.ledger)
 	}
 	if it.More && !gone {
@@ -122,10 +125,10 @@ func (s *settler) ineffective(it *item) {
 	case e.Blind && !e.Recheck:
 		it.MissingTTL = false
 		s.finish(it, false)
-	case e.When != rules.Always:
+	case e.When != action.Always:
 		it.ReadFirst = true
 		s.move(it, keyEvent{kind: outdated})
-	case e.Op == rules.OpUnlink:
+	case e.Op == action.OpUnlink:
 		// It was gone already, as when SCAN repeats a key that we have deleted.
 		s.endRule(it, rules.Rejected, true)
 	default:
@@ -162,7 +165,7 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 		s.stop(err)
 		s.move(it, keyEvent{kind: putOff})
 	case code == "BUSYKEY":
-		s.skip(it, rules.Rewritten)
+		s.skip(it, action.Rewritten)
 	case code == "WRONGTYPE":
 		s.finish(it, false)
 	case upstream.Absent(err) || upstream.Redirected(err) || code == "OOM" || code == "MISCONF" || code == "NOAUTH" || code == "WRONGPASS":
@@ -174,8 +177,8 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 		}
 		s.move(it, keyEvent{crowded, sharing})
 	default:
-		s.ledger.remark("the server refused", rules.Brief(err.Error()), it.Name, namesInWarning)
-		s.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", addr, rules.Brief(it.Name), err))
+		s.ledger.remark("the server refused", text.Brief(err.Error()), it.Name, namesInWarning)
+		s.ledger.lose(0, fmt.Errorf("%s refused the key %s: %w", addr, text.Brief(it.Name), err))
 		s.fail(it, writing)
 	}
 }
@@ -184,7 +187,7 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 func (s *settler) unanswered(it *item) {
 	if !it.rule.Idempotent() {
 		s.ledger.remark("the outcome is unknown for", "the reply was lost, and the write is not safe to repeat", it.Name, namesInDoubt)
-		s.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+rules.Brief(it.Name)+" and any other keys in the job's warnings"))
+		s.ledger.lose(0, errors.New("a reply was lost, so the outcome is unknown for "+text.Brief(it.Name)+" and any other keys in the job's warnings"))
 		it.forRule.claim, it.forJob.claim = spent, spent
 		s.fail(it, true)
 		return

@@ -3,6 +3,8 @@ package sweep
 import (
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // stepper takes a batch through the middle of the pipeline: [WATCH], fetch and decide in turn, reserve, commit.
@@ -58,7 +60,7 @@ func (s *stepper) decideAll(items []*item, round int) []*item {
 		case !s.decide(it):
 		case s.session.stage == inTransaction:
 			s.settler.move(it, keyEvent{needsReading, round})
-		case s.judge.server.spoilsIdle && !s.judge.Guarded && it.Want&rules.Touching != 0:
+		case s.judge.server.spoilsIdle && !s.judge.Guarded && it.Want&fact.Touching != 0:
 			s.watch(it)
 		case s.fits(it, &s.load.readWeight, fetchWeight(it), stepWeight) && s.fits(it, &s.load.readBytes, fetchBytes(it), 2*stepBytes):
 			waiting = append(waiting, it)
@@ -102,8 +104,8 @@ func (s *stepper) act(it *item) grant {
 		s.settler.stop(err)
 		return later
 	}
-	guarded := it.Edit.Op != rules.OpNone && s.committer.prepare(it)
-	writes := it.Edit.Op != rules.OpNone
+	guarded := it.Edit.Op != action.OpNone && s.committer.prepare(it)
+	writes := it.Edit.Op != action.OpNone
 	switch {
 	case !writes && it.More:
 		s.settler.nextStep(it)

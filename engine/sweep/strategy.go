@@ -3,6 +3,7 @@ package sweep
 import (
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 // strategy picks the order of reads and writes from what recent keys needed.
@@ -31,7 +32,7 @@ type recentKeys struct {
 func newStrategy(plan *rules.Plan, server *server, l *limits, hints *source.Hints) *strategy {
 	s := &strategy{spoilsIdle: server.spoilsIdle, limits: l, hints: hints}
 	switch {
-	case plan.Dry || uses(plan, rules.FactIdle):
+	case plan.Dry || uses(plan, fact.Idle):
 		s.blindShare = 2
 	case server.can.NoTouch:
 		s.blindShare = 0.4

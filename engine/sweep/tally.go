@@ -3,6 +3,8 @@ package sweep
 import (
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 	"github.com/redsweep/redsweep/rules/shape"
 )
 
@@ -107,7 +109,7 @@ func (t *tally) conclude(it *item, verdict rules.Verdict) {
 	interrupted := it.state.doubt == lostStep || it.cutShort == it.rule
 	if interrupted && verdict != rules.Selected && !it.Gone {
 		verdict = rules.Selected
-		it.Skip = rules.Skip{Why: "a fault came between two of its steps and the filter no longer selects it, so it may be part-trimmed"}
+		it.Skip = safeguard.Skip{Why: "a fault came between two of its steps and the filter no longer selects it, so it may be part-trimmed"}
 	}
 	// What an unanswered write was to do has now been done, by it or by its repeat.
 	set := it.owed | matched.when((it.owed|it.forRule.counted)&changed != 0)
@@ -143,7 +145,7 @@ func (t *tally) selected(it *item) {
 
 func (t *tally) report(it *item) {
 	key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.Persistent, Queue: it.Queue}
-	if it.Has(rules.FactSize) {
+	if it.Has(fact.Size) {
 		key.Bytes = it.Size
 	}
 	t.shapes = append(t.shapes, key)

@@ -4,7 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // trial makes a dry sweep into a look at the units of each rule's first keys. A nil trial changes nothing.
@@ -16,10 +17,10 @@ type trial struct {
 func (t *trial) wants(it *item) bool { return t == nil || !t.sampled[it.rule.index].Load() }
 
 func (t *trial) refusal(it *item) error {
-	if t == nil || it.Skip.Guard != rules.ForceUnits {
+	if t == nil || it.Skip.Guard != safeguard.Units {
 		return nil
 	}
-	return upstream.Finalf("refused, for %s: %s", rules.Brief(it.Name), it.Skip.Why)
+	return upstream.Finalf("refused, for %s: %s", text.Brief(it.Name), it.Skip.Why)
 }
 
 // note ends the trial once it has seen some keys of every rule.

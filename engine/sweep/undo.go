@@ -10,11 +10,13 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/safeguard"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // openUndo finds what is left to restore, and says what the backup cannot vouch for.
 func openUndo(r *journal.Reader, plan *rules.Plan, l *ledger) (*journal.Undo, error) {
-	undo, err := r.Undo(plan.Force&rules.ForceAgain != 0)
+	undo, err := r.Undo(plan.Force&safeguard.Again != 0)
 	switch {
 	case err != nil:
 		return nil, err
@@ -38,7 +40,7 @@ func openUndo(r *journal.Reader, plan *rules.Plan, l *ledger) (*journal.Undo, er
 func (s *Sweep) beginUndo(names []string) error {
 	made := s.job.config.Undo.Header.Upstream
 	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(made, name) }) {
-		return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", rules.Brief(strings.Join(made[:min(1, len(made))], "")))
+		return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", text.Brief(strings.Join(made[:min(1, len(made))], "")))
 	}
 	if !s.job.plan.Dry {
 		s.restoring = true

@@ -7,11 +7,12 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 const (
 	// A step sends or reads about stepBytes, and one round trip has the server handle about stepWeight elements, over all its keys.
-	stepBytes, stepWeight = 1 << 20, 2 * rules.Step
+	stepBytes, stepWeight = 1 << 20, 2 * action.Step
 	// chain is the most guarded steps in one turn.
 	chain = 8
 )
