@@ -4,12 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
+	exprcompiler "github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -20,13 +27,13 @@ var constants = map[string]int{
 	"minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30,
 }
 
-// compiler takes one expression from text to expr's tree, simplifies that, and builds nodes from it.
+// compiler takes one expression from text to expr's tree, simplifies and binds that, and has expr check and compile it.
 type compiler struct {
 	scope   *Scope
 	element []string // the names for an Element's parts
-	source  string
 
 	instants          map[ast.Node]bool // the constants that were made from now
+	facts             fact.Set          // that it may ask for
 	usesTime, usesKey bool
 	err               error // the first
 }
@@ -52,85 +59,125 @@ func parse(source string) (*parser.Tree, error) {
 		return nil, err
 	}
 	tree, err := parser.Parse(source)
-	if at, ok := errors.AsType[*file.Error](err); ok {
-		return nil, fmt.Errorf("%s, in %s", at.Message, text.Brief(source))
-	}
-	return tree, err
+	return tree, explain(err, source)
 }
 
-// compile rewrites source as it is understood. Its result is of no use if c.err is set.
-func (c *compiler) compile(source *string) *node {
-	tree, err := parse(*source)
-	if err != nil {
-		return c.fail(err)
+// explain words one of expr's errors for a user.
+func explain(err error, source string) error {
+	at, ok := errors.AsType[*file.Error](err)
+	if !ok {
+		return err
 	}
-	c.source, c.instants = *source, map[ast.Node]bool{}
+	message := strings.ReplaceAll(at.Message, "$", "")
+	if strings.Contains(message, "mismatched types") && strings.Contains(message, "string") {
+		message += "; convert text with int() or float()"
+	}
+	return fmt.Errorf("%s, in %s", message, text.Brief(source))
+}
+
+// compile rewrites source as it is understood, and returns its program and the kind of its result.
+func (c *compiler) compile(source *string) (*vm.Program, reflect.Kind, error) {
+	written := *source
+	tree, err := parse(written)
+	if err != nil {
+		return nil, 0, err
+	}
+	c.instants = map[ast.Node]bool{}
 	c.cutChains(&tree.Node)
 	c.fillArgs(&tree.Node)
 	ast.Walk(&tree.Node, visitor(c.simplify))
-	root := c.buildCheapestFirst(tree.Node)
 	if c.err == nil {
 		*source = printed(tree.Node)
-		c.scope.Facts |= root.facts
+		tree.Node = c.bindCheapestFirst(tree.Node)
 	}
-	return root
+	if c.err != nil {
+		return nil, 0, c.err
+	}
+	c.scope.Facts |= c.facts
+	program, err := c.build(&tree.Node)
+	return program, kindOf(tree.Node), explain(err, written)
 }
 
-// fail keeps the first error, and returns a node to stand in for the faulty one.
-func (c *compiler) fail(err error) *node {
-	c.err = cmp.Or(c.err, err)
-	return constant(0)
+// build adds the guards, each of which needs the types of the tree before it.
+func (c *compiler) build(root *ast.Node) (*vm.Program, error) {
+	config := conf.New(&env{})
+	for _, function := range slices.Concat(factFunctions, valueFunctions, unitFunctions) {
+		function(config)
+	}
+	if err := checkTypes(*root, config); err != nil {
+		return nil, err
+	}
+	for _, guard := range []visitor{c.guardUnits, guardOperator} {
+		ast.Walk(root, guard)
+		if err := infer(*root, config); err != nil {
+			return nil, err
+		}
+	}
+	return exprcompiler.Compile(&parser.Tree{Node: *root}, config)
 }
 
-// simplify works out the constants, so that a job can show its cut-offs.
+// fail keeps the first error.
+func (c *compiler) fail(err error) { c.err = cmp.Or(c.err, err) }
+
+// simplify works out the constants, so that a job can show its cut-offs, and refuses the parts of expr that redsweep leaves out.
 func (c *compiler) simplify(tree *ast.Node) {
 	switch n := (*tree).(type) {
 	case *ast.IdentifierNode:
-		if value, ok := constants[n.Value]; ok {
-			*tree = &ast.IntegerNode{Value: value}
+		if constant, ok := constants[n.Value]; ok {
+			*tree = numberNode(constant)
 		} else if n.Value == "now" {
-			*tree = &ast.IntegerNode{Value: int(c.scope.Now.Unix())}
+			*tree = numberNode(int(c.scope.Now.Unix()))
 			c.instants[*tree] = true
 			c.usesTime, c.scope.UsesNow = true, true
 		}
 	case *ast.UnaryNode:
-		if isNumber(literal(n.Node)) {
-			c.fold(tree)
+		if isNumber(n.Node) && operators[n.Operator] != nil {
+			c.fold(tree, n.Operator, 0, literal(n.Node))
 		}
 	case *ast.BinaryNode:
-		if isNumber(literal(n.Left)) && isNumber(literal(n.Right)) && n.Operator != "%" {
-			c.fold(tree)
+		if isNumber(n.Left) && isNumber(n.Right) && operators[n.Operator] != nil {
+			c.fold(tree, n.Operator, literal(n.Left), literal(n.Right))
 		}
 		c.fail(checkComparison(n))
+	case *ast.MemberNode:
+		if _, byName := n.Property.(*ast.StringNode); byName || n.Optional {
+			c.fail(errors.New(`there are no members; use json(value, "a.b") or hget("field")`))
+		}
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.StringNode,
+		*ast.ArrayNode, *ast.SliceNode, *ast.ConditionalNode, *ast.CallNode, *ast.BuiltinNode:
+	default:
+		c.fail(errors.New("loops, variables, maps and nil are not part of redsweep's expressions"))
 	}
 }
 
-func (c *compiler) fold(tree *ast.Node) {
-	n := c.build(*tree)
-	if n.kind == truth {
+func (c *compiler) fold(tree *ast.Node, op string, left, right value) {
+	result, known := arithmetic[value](op, left, right)
+	if !known {
+		c.fail(errors.New("a number is out of range, or divided by zero"))
 		return
 	}
-	switch value := n.run(input{}).(type) {
-	case int:
-		*tree = &ast.IntegerNode{Value: value}
-	case float64:
-		*tree = &ast.FloatNode{Value: value}
-	default:
-		c.fail(errors.New("a number is out of range, or divided by zero"))
-	}
-	c.instants[*tree] = n.hasTime
+	folded := numberNode(result)
+	c.instants[folded] = c.hasTime(*tree)
+	*tree = folded
 }
 
+func numberNode(number value) ast.Node {
+	if n, whole := number.(int); whole {
+		return &ast.IntegerNode{Value: n}
+	}
+	return &ast.FloatNode{Value: number.(float64)}
+}
+
+func isNumber(tree ast.Node) bool { return !math.IsNaN(toFloat(literal(tree))) }
+
 // literal is the value that is written there, or nil.
-func literal(tree ast.Node) any {
+func literal(tree ast.Node) value {
 	switch n := tree.(type) {
 	case *ast.IntegerNode:
 		return n.Value
 	case *ast.FloatNode:
 		return n.Value
 	case *ast.StringNode:
-		return n.Value
-	case *ast.BoolNode:
 		return n.Value
 	}
 	return nil

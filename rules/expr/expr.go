@@ -1,15 +1,17 @@
-// Package expr compiles and runs filters and bounds. expr-lang parses them, and each name, operator and
-// function is a Go function here that gives a value or says that there is none. Nothing is made up.
+// Package expr has expr-lang compile and run filters and bounds. It binds their names to a key's facts, and
+// replaces each function and operator that would make up an answer with one that says that there is none.
 package expr
 
 import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/expr-lang/expr/vm"
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -50,36 +52,42 @@ func Verbatim(value string) string { return value }
 type Element struct{ Name, Detail string }
 
 // Filter is an expression that is true or false.
-type Filter struct{ root *node }
+type Filter struct {
+	program *vm.Program
+	facts   fact.Set
+}
 
 // Filter compiles source, and rewrites it with its constants worked out.
 // The names are its words for an Element's Name and Detail.
 func (s *Scope) Filter(source *string, names ...string) (*Filter, error) {
 	c := &compiler{scope: s, element: names}
-	root := c.compile(source)
-	if c.err == nil && root.kind != truth {
-		return nil, errors.New("the expression must be true or false, as in ttl > day")
+	program, kind, err := c.compile(source)
+	if err == nil && kind != reflect.Bool {
+		err = errors.New("the expression must be true or false, as in ttl > day")
 	}
-	return &Filter{root}, c.err
+	return &Filter{program, c.facts}, err
 }
 
 // Test is not known if a fact is still awaited, or something that it asks for is not there.
 func (f *Filter) Test(k fact.Reader, element Element) (yes, known bool) {
-	yes, known = f.root.run(input{key: k, element: element}).(bool)
+	yes, known = run(f.program, k, element).(bool)
 	return yes, known
 }
 
 // MovesWithTrim reports whether trimming the key can change the result.
-func (f *Filter) MovesWithTrim() bool { return f.root.facts&(fact.Length|fact.Size) != 0 }
+func (f *Filter) MovesWithTrim() bool { return movesWithTrim(f.facts) }
+
+func movesWithTrim(facts fact.Set) bool { return facts&(fact.Length|fact.Size) != 0 }
 
 // Number is a bound or a count: a constant, or an expression over the key.
 type Number struct {
 	// IsTime means that it was written with now or date().
 	IsTime bool
 
-	root  *node // nil for a constant
-	value float64
-	whole bool
+	program *vm.Program // nil for a constant
+	facts   fact.Set
+	value   float64
+	whole   bool
 }
 
 // Constant is a Number that is the same for every key.
@@ -94,14 +102,14 @@ func (s *Scope) Whole(source *string) (Number, error) { return s.number(source, 
 func (s *Scope) number(source *string, isWhole bool) (Number, error) {
 	written := text.Brief(*source)
 	c := &compiler{scope: s}
-	root := c.compile(source)
-	if c.err != nil {
-		return Number{}, c.err
+	program, kind, err := c.compile(source)
+	if err != nil {
+		return Number{}, err
 	}
-	if root.kind != whole && root.kind != fraction {
+	if kind != reflect.Int && kind != reflect.Float64 {
 		return Number{}, fmt.Errorf("%s is not a number", written)
 	}
-	n := Number{IsTime: c.usesTime, root: root, whole: isWhole}
+	n := Number{IsTime: c.usesTime, program: program, facts: c.facts, whole: isWhole}
 	if c.usesKey {
 		return n, nil
 	}
@@ -119,15 +127,15 @@ func (s *Scope) number(source *string, isWhole bool) (Number, error) {
 
 // For works the number out for a key.
 func (n Number) For(k fact.Reader) (value float64, known bool) {
-	if n.root == nil {
+	if n.program == nil {
 		return n.value, true
 	}
-	value = toFloat(n.root.run(input{key: k}))
+	value = toFloat(run(n.program, k, Element{}))
 	return value, isFinite(value) && (!n.whole || value == math.Trunc(value) && isExact(value))
 }
 
 // Fixed returns the number if it is the same for every key.
-func (n Number) Fixed() (value float64, ok bool) { return n.value, n.root == nil }
+func (n Number) Fixed() (value float64, ok bool) { return n.value, n.program == nil }
 
 // MovesWithTrim reports whether trimming the key can change the number.
-func (n Number) MovesWithTrim() bool { return n.root != nil && (&Filter{n.root}).MovesWithTrim() }
+func (n Number) MovesWithTrim() bool { return movesWithTrim(n.facts) }

@@ -42,6 +42,10 @@ func checkSpelling(source string) error {
 // checkComparison catches comparisons that are well typed and cannot mean what was intended.
 func checkComparison(n *ast.BinaryNode) (err error) {
 	switch n.Operator {
+	case "..", "??":
+		err = fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
+	case "matches":
+		_, err = regexIn(n.Right)
 	case "==", "!=", "<", "<=", ">", ">=":
 		err = cmp.Or(checkConstant(n.Left, n.Right, n.Operator == "<"), checkConstant(n.Right, n.Left, n.Operator == ">"))
 	case "in":

@@ -1,64 +1,58 @@
 package expr
 
 import (
-	"reflect"
 	"strconv"
+
+	"github.com/expr-lang/expr"
 
 	"github.com/redsweep/redsweep/rules/fact"
 )
 
-func name[T any](facts fact.Set, read func(input) (T, bool)) node {
-	return node{kind: reflect.TypeFor[T](), facts: facts, run: func(in input) any { return known(read(in)) }}
+// keyFacts are the names that stand for something about the key, and what each has fetched.
+var keyFacts = map[string]fact.Set{
+	"key": 0, "db": 0, "type": fact.Type, "persistent": fact.TTL, "ttl": fact.TTL,
+	"idle": fact.Idle, "size": fact.Size, "length": fact.Length, "value": fact.Value,
 }
 
-func measure(which fact.Set) node {
-	return name(which, func(in input) (int, bool) {
-		value, ok := in.key.AtStart(which)
-		return int(value), ok
-	})
-}
-
-var keyNames = map[string]node{
-	"key":    name(0, func(in input) (string, bool) { return in.key.Name(), true }),
-	"db":     name(0, func(in input) (int, bool) { return in.key.DB(), true }),
-	"type":   name(fact.Type, func(in input) (string, bool) { return in.key.Type() }),
-	"value":  name(fact.Value, func(in input) (string, bool) { return in.key.Value() }),
-	"idle":   measure(fact.Idle),
-	"size":   measure(fact.Size),
-	"length": measure(fact.Length),
-	"persistent": name(fact.TTL, func(in input) (bool, bool) {
-		ttl, ok := in.key.Lifetime()
+// factFunctions give what is known of the key and the element.
+var factFunctions = []expr.Option{
+	ofKey("key", func(e *env) (string, bool) { return e.key.Name(), true }),
+	ofKey("db", func(e *env) (int, bool) { return e.key.DB(), true }),
+	ofKey("type", func(e *env) (string, bool) { return e.key.Type() }),
+	ofKey("value", func(e *env) (string, bool) { return e.key.Value() }),
+	measure("idle"),
+	measure("size"),
+	measure("length"),
+	ofKey("persistent", func(e *env) (bool, bool) {
+		ttl, ok := e.key.Lifetime()
 		return ttl == fact.NoTTL, ok
 	}),
-	"ttl": name(fact.TTL, func(in input) (float64, bool) {
-		ttl, ok := in.key.Lifetime()
+	ofKey("ttl", func(e *env) (float64, bool) {
+		ttl, ok := e.key.Lifetime()
 		return float64(ttl) / 1000, ok && ttl != fact.NoTTL
 	}),
-}
-
-var elementNames = map[string]node{
-	"field":  name(0, elementName),
-	"member": name(0, elementName),
-	"value":  name(0, func(in input) (string, bool) { return elementDetail(in), true }),
-	"score": name(0, func(in input) (float64, bool) {
-		score, err := strconv.ParseFloat(elementDetail(in), 64)
+	declare("hget", func(e *env, args []value) (string, bool) {
+		reply, ok := e.key.Read(2, "hget", e.key.Name(), args[0].(string))
+		return reply.Text, ok && !reply.Null
+	}, new(func(any, string) string)),
+	// An element's name needs no guard: a name that is removed is the name that was judged.
+	ofKey("element", func(e *env) (string, bool) { return e.element.Name, true }),
+	ofKey("element_value", func(e *env) (string, bool) { return e.detail(), true }),
+	ofKey("element_score", func(e *env) (float64, bool) {
+		score, err := strconv.ParseFloat(e.detail(), 64)
 		return score, err == nil
 	}),
 }
 
-// elementName needs no guard: a name that is removed is the name that was judged.
-func elementName(in input) (string, bool) { return in.element.Name, true }
-
-func elementDetail(in input) string {
-	in.key.RestOn(fact.Reads)
-	return in.element.Detail
+func measure(name string) expr.Option {
+	which := keyFacts[name]
+	return ofKey(name, func(e *env) (int, bool) {
+		n, ok := e.key.AtStart(which)
+		return int(n), ok
+	})
 }
 
-var hashField = signature[string](func(in input, args []*node) any {
-	field, ok := args[0].run(in).(string)
-	if !ok {
-		return nil
-	}
-	reply, ok := in.key.Read(2, "hget", in.key.Name(), field)
-	return known(reply.Text, ok && !reply.Null)
-}, chars)
+func (e *env) detail() string {
+	e.key.RestOn(fact.Reads)
+	return e.element.Detail
+}

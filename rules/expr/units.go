@@ -1,9 +1,13 @@
 package expr
 
 import (
+	"cmp"
 	"math"
+	"reflect"
 	"slices"
 
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
 	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
@@ -19,111 +23,53 @@ const (
 	constantTerm
 )
 
+// term is a leaf of a comparison.
+type term struct {
+	comparison *ast.BinaryNode
+	role       termRole
+	scale      float64 // what it is multiplied by, with the sign of its side
+	nominal    float64 // if not 0, stands for its value: a date() is in seconds however old it is
+}
+
 // reading is a term as evaluated.
 type reading struct {
-	role  termRole
-	scale float64 // what it is multiplied by, with the sign of its side
-	value float64 // after that
+	*term
+	value float64
 }
 
-func hasTime(n *node) bool { return n.hasTime }
-
-// isInstant reports whether the node is a time itself, and no function of one.
-func isInstant(n *node) bool { return n.hasTime && (n.literal != nil || n.op == "date") }
-
-// operands are the arguments whose size carries over to the node's value.
-func (n *node) operands() []*node {
-	switch n.op {
-	case "+", "-", "*", "/", "abs", "ceil", "floor", "round", "min", "max", "int", "float", "string", "a list":
-		return n.args
-	case "?:":
-		return n.args[1:]
-	}
-	return nil
+var unitFunctions = []expr.Option{
+	termFunction[int]("int_term"),
+	termFunction[float64]("float64_term"),
+	termFunction[string]("string_term"),
+	declare("balanced", func(e *env, args []value) (bool, bool) {
+		return args[1].(bool), e.isBalanced(args[0].(*ast.BinaryNode))
+	},
+		new(func(any, any, bool) bool)),
 }
 
-// checkUnits has a comparison with a time in it skip a key on which it mixes its units.
-func (c *compiler) checkUnits(n *node) {
-	if !slices.Contains([]string{"<", "<=", ">", ">=", "==", "!=", "in"}, n.op) || !slices.ContainsFunc(n.args, hasTime) {
-		return
-	}
-	c.markTerms(n.args[0], dataTerm, 1)
-	c.markTerms(n.args[1], dataTerm, -1)
-	compare := n.run
-	n.run = func(in input) any {
-		in.readings = new(make([]reading, 0, 4))
-		result := compare(in)
-		time, data, wrong := imbalance(*in.readings)
-		if wrong && result != nil {
-			in.key.Skip(safeguard.WrongUnits("its data looks", time, data))
-			return nil
+func termFunction[T int | float64 | string](name string) expr.Option {
+	return declare(name, func(e *env, args []value) (T, bool) {
+		t, x := args[0].(*term), toFloat(args[1])
+		if s, ok := args[1].(string); ok {
+			x = parseFloat(s, "")
 		}
-		return result
-	}
+		e.readings = append(e.readings, reading{t, cmp.Or(t.nominal, x) * t.scale})
+		return args[1].(T), true
+	}, new(func(any, any, T) T))
 }
 
-// markTerms goes down as far as there is a time, and has each leaf report its value.
-func (c *compiler) markTerms(n *node, role termRole, scale float64) {
-	switch {
-	case isInstant(n):
-		role = timeTerm
-	case isNumber(n.literal):
-		role = constantTerm
-	case n.hasTime || n.op == "a list":
-		c.markOperands(n, role, scale)
-		return
+// isBalanced skips the key if the comparison that has just been made mixed its units.
+func (e *env) isBalanced(comparison *ast.BinaryNode) bool {
+	first := len(e.readings)
+	for first > 0 && e.readings[first-1].comparison == comparison {
+		first--
 	}
-	run, now := n.run, float64(c.scope.Now.Unix())
-	n.run = func(in input) any {
-		result := run(in)
-		value := toFloat(result)
-		if n.op == "date" {
-			value = now // a date() is in seconds however old it is
-		} else if s, ok := result.(string); ok {
-			value = parseFloat(s, "")
-		}
-		*in.readings = append(*in.readings, reading{role, scale, value * scale})
-		return result
+	time, data, wrong := imbalance(e.readings[first:])
+	if wrong {
+		e.key.Skip(safeguard.WrongUnits("its data looks", time, data))
 	}
-}
-
-func (c *compiler) markOperands(n *node, role termRole, scale float64) {
-	switch n.op {
-	case "+", "-", "*", "/":
-		if len(n.args) == 2 {
-			c.markArithmetic(n, scale)
-			return
-		}
-		if n.op == "-" {
-			scale = -scale
-		}
-	case "min", "max":
-		if slices.ContainsFunc(n.args, isInstant) {
-			role = instantTerm
-		}
-	}
-	for _, operand := range n.operands() {
-		c.markTerms(operand, role, scale)
-	}
-}
-
-func (c *compiler) markArithmetic(n *node, scale float64) {
-	timed, other := n.args[0], n.args[1]
-	if n.op == "*" && !timed.hasTime {
-		timed, other = other, timed
-	}
-	isScale := isNumber(other.literal) && !other.hasTime
-	switch {
-	case n.op == "*" && isScale:
-		scale *= toFloat(other.literal)
-	case n.op == "/" && isScale:
-		scale /= toFloat(other.literal)
-	case n.op == "+":
-		c.markTerms(other, dataTerm, scale)
-	case n.op != "*":
-		c.markTerms(other, dataTerm, -scale)
-	}
-	c.markTerms(timed, dataTerm, scale)
+	e.readings = e.readings[:first]
+	return !wrong
 }
 
 // imbalance returns a time and what it met in other units, each as it was before its scale.
@@ -134,7 +80,7 @@ func imbalance(terms []reading) (time, data float64, wrong bool) {
 			greatest = t
 		}
 	}
-	if greatest.value == 0 {
+	if greatest.term == nil {
 		return 0, 0, false
 	}
 	balanced := false
@@ -154,4 +100,121 @@ func imbalance(terms []reading) (time, data float64, wrong bool) {
 		}
 	}
 	return time, data, wrong && !balanced
+}
+
+// guardUnits has each comparison with a time in it check its terms.
+func (c *compiler) guardUnits(node *ast.Node) {
+	n, ok := (*node).(*ast.BinaryNode)
+	if !ok || c.scope.AnyUnits || !slices.Contains([]string{"<", "<=", ">", ">=", "==", "!=", "in"}, n.Operator) {
+		return
+	}
+	if c.hasTime(n.Left) || c.hasTime(n.Right) {
+		c.markTerms(&n.Left, term{comparison: n, role: dataTerm, scale: 1})
+		c.markTerms(&n.Right, term{comparison: n, role: dataTerm, scale: -1})
+		*node = ownCall("balanced", &ast.ConstantNode{Value: n}, n)
+	}
+}
+
+// markTerms goes down as far as there is a time, and has each leaf report its value.
+func (c *compiler) markTerms(node *ast.Node, t term) {
+	if list, ok := (*node).(*ast.ArrayNode); ok {
+		for i := range list.Nodes {
+			c.markTerms(&list.Nodes[i], t)
+		}
+		return
+	}
+	switch {
+	case c.instants[*node]:
+		t.role = timeTerm
+	case isDate(*node):
+		t.role, t.nominal = timeTerm, float64(c.scope.Now.Unix())
+	case isConstant(*node) && !c.hasTime(*node):
+		t.role = constantTerm
+	case c.hasTime(*node):
+		c.markOperands(*node, t)
+		return
+	case kindOf(*node) == reflect.Slice:
+		return // the pieces of a split() are no terms
+	}
+	*node = ownCall(kindOf(*node).String()+"_term", &ast.ConstantNode{Value: &t}, *node)
+}
+
+func (c *compiler) markOperands(node ast.Node, t term) {
+	parts := operands(node)
+	switch n := node.(type) {
+	case *ast.BinaryNode:
+		c.markArithmetic(n, t)
+		return
+	case *ast.UnaryNode:
+		if n.Operator == "-" {
+			t.scale = -t.scale
+		}
+	case *ast.BuiltinNode:
+		if slices.ContainsFunc(parts, func(part *ast.Node) bool { return c.instants[*part] || isDate(*part) }) {
+			t.role = instantTerm
+		}
+	}
+	for _, part := range parts {
+		c.markTerms(part, t)
+	}
+}
+
+func (c *compiler) markArithmetic(n *ast.BinaryNode, t term) {
+	t.role = dataTerm
+	timed, factor := &n.Left, n.Right
+	if n.Operator == "*" && !c.hasTime(n.Left) {
+		timed, factor = &n.Right, n.Left
+	}
+	isScale := isNumber(factor) && !c.instants[factor]
+	switch {
+	case n.Operator == "*" && isScale:
+		t.scale *= toFloat(literal(factor))
+	case n.Operator == "/" && isScale:
+		t.scale /= toFloat(literal(factor))
+	case n.Operator == "+":
+		c.markTerms(&n.Right, t)
+	case n.Operator != "*":
+		opposed := t
+		opposed.scale = -t.scale
+		c.markTerms(&n.Right, opposed)
+	}
+	c.markTerms(timed, t)
+}
+
+// isConstant looks through the float() that makes a list's numbers one type.
+func isConstant(node ast.Node) bool {
+	if name, args := asCall(node); name == "$float" {
+		node = args[1]
+	}
+	return isNumber(node)
+}
+
+func isDate(node ast.Node) bool {
+	name, _ := asCall(node)
+	return name == "$date"
+}
+
+// hasTime reports whether a time made from now or date() goes into the node's value.
+func (c *compiler) hasTime(node ast.Node) bool {
+	return c.instants[node] || isDate(node) || slices.ContainsFunc(operands(node), func(part *ast.Node) bool { return c.hasTime(*part) })
+}
+
+// operands are the parts whose size carries over to the node's value.
+func operands(node ast.Node) []*ast.Node {
+	name, args := asCall(node)
+	switch name {
+	case "abs", "ceil", "floor", "round":
+		return []*ast.Node{&args[0]}
+	case "$int", "$float", "$string":
+		return []*ast.Node{&args[1]}
+	}
+	switch n := node.(type) {
+	case *ast.UnaryNode:
+		return []*ast.Node{&n.Node}
+	case *ast.BinaryNode:
+		if slices.Contains([]string{"+", "-", "*", "/"}, n.Operator) {
+			return []*ast.Node{&n.Left, &n.Right}
+		}
+	}
+	return alternatives(node)
 }
