@@ -101,18 +101,16 @@ func (c *claims) release() {
 // send runs a command that is safe to repeat, through failovers.
 func (c *claims) send(ctx context.Context, patience time.Duration, verb, name string, args ...string) (upstream.Value, error) {
 	key := claimPrefix + name
-	deadline := time.Now().Add(patience)
-	for ctx.Err() == nil {
+	var reply upstream.Value
+	err := upstream.Retry(ctx, patience, func() (bool, error) {
 		request := &upstream.Request{DB: c.db, Key: key}
 		replies, err := c.batcher.Do(request.Add(append([]string{verb, key}, args...)...))
-		passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
-		switch {
-		case err == nil:
-			return replies[0], nil
-		case !passing || time.Now().After(deadline):
-			return upstream.Value{}, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
+		if err != nil {
+			passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
+			return passing, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), rules.Brief(key), err)
 		}
-		await(ctx, nil, retryPause)
-	}
-	return upstream.Value{}, ctx.Err()
+		reply = replies[0]
+		return false, nil
+	})
+	return reply, err
 }

@@ -126,9 +126,6 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 }
 
-// retryPause is the time between tries at an upstream that has a fault.
-const retryPause = 100 * time.Millisecond
-
 // await waits for ready for at most d, and reports whether ctx is still alive.
 func await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
 	timer := time.NewTimer(d)

@@ -1,9 +1,7 @@
 package ratelimit
 
 import (
-	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -66,12 +64,11 @@ func (c *clock) read(shard *upstream.Node, db int, key string) error {
 	if err != nil {
 		return err
 	}
-	seconds, errSeconds := strconv.ParseInt(field(replies[0], 0).Text, 10, 64)
-	micros, errMicros := strconv.ParseInt(field(replies[0], 1).Text, 10, 64)
-	if errSeconds != nil || errMicros != nil {
-		return errors.New("the reply is not a time")
+	server, err := upstream.Time(&replies[0])
+	if err != nil {
+		return err
 	}
-	next := reading{c.local(), time.Duration(seconds)*time.Second + time.Duration(micros)*time.Microsecond}
+	next := reading{c.local(), time.Duration(server.UnixNano())}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// The true time is later by up to the round trip. Within that the old reading stands, so a slow reply turns no time back.

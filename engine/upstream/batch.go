@@ -16,8 +16,8 @@ import (
 const (
 	// maxWeight bounds a round trip, and so a transaction, to about a millisecond of the server's time.
 	maxWeight = 1024
-	// maxQueued bounds the bytes that wait or are under way, over all nodes, counting requestBytes for each request's own.
-	maxQueued, requestBytes = 16 << 20, 384
+	// maxQueued bounds the bytes that wait or are under way, over all nodes, counting what each request and word takes beside its text.
+	maxQueued, requestBytes, wordBytes = 16 << 20, 512, 16
 )
 
 var (
@@ -41,8 +41,8 @@ type Request struct {
 	// Then, if set, sees the replies of a success and may return a request to follow it. It must not block.
 	Then func(replies []Value) *Request
 
-	text     []byte
-	commands int
+	words    []string
+	lengths  []int // of each command, in words
 	slot     int
 	bytes    int
 	deadline time.Time
@@ -56,11 +56,14 @@ type Request struct {
 
 // Add appends a command.
 func (r *Request) Add(words ...string) *Request {
-	if r.text == nil {
-		r.text = make([]byte, 0, 128+3*len(r.Key)) // most requests fit
+	if r.words == nil {
+		r.words, r.lengths = make([]string, 0, 16), make([]int, 0, 4) // most requests fit
 	}
-	r.text = appendCommand(r.text, words...)
-	r.commands++
+	r.words = append(r.words, words...)
+	r.lengths = append(r.lengths, len(words))
+	for _, word := range words {
+		r.bytes += len(word) + wordBytes
+	}
 	return r
 }
 
@@ -205,7 +208,8 @@ func (b *Batcher) enqueue(r *Request, deadline time.Time) {
 		r.err = errClosed
 		return
 	}
-	r.deadline, r.bytes = deadline, cap(r.text)+requestBytes
+	r.deadline = deadline
+	r.bytes += requestBytes
 	r.done.Add(1)
 	l := b.laneOf(r)
 	b.slots[r.slot].requests++
@@ -258,7 +262,7 @@ func (b *Batcher) take(l *lane, last []*Request) []*Request {
 	n := 0
 	for weight := 0; n < len(l.queue) && weight < maxWeight; n++ {
 		r := l.queue[n]
-		weight += r.commands + r.Weight + len(r.text)>>10
+		weight += len(r.lengths) + r.Weight + r.bytes>>10
 	}
 	last = append(last[:0], l.queue[:n]...)
 	clear(l.queue[:n])

@@ -10,7 +10,7 @@ type group []*Request
 
 func (g group) commands() (n int) {
 	for _, r := range g {
-		n += r.commands
+		n += len(r.lengths)
 	}
 	return n
 }
@@ -24,9 +24,12 @@ func (g group) put(c *Conn) {
 		c.Put("MULTI")
 	}
 	for _, r := range g {
-		c.out = append(c.out, r.text...)
+		words := r.words
+		for _, length := range r.lengths {
+			c.Put(words[:length]...)
+			words = words[length:]
+		}
 	}
-	c.owed += n
 	if n > 1 {
 		c.Put("EXEC")
 	}

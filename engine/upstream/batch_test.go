@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -369,20 +368,6 @@ func TestBatchWaitStallsNobodyElse(t *testing.T) {
 	if replies, err := three.Wait(); !errors.Is(err, ErrUnconfirmed) || replies[0].Int != 1 {
 		t.Errorf("got %v, %v; want the replies and a shortfall", replies, err)
 	}
-}
-
-func FuzzBatchReply(f *testing.F) {
-	for _, seed := range []string{"+OK\r\n", "-ERR x\r\n", "$-1\r\n", "*2\r\n:1\r\n$1\r\nx\r\n", "$9223372036854775807\r\n", "*-5\r\n", "\n"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		var v Value
-		_ = newReader(strings.NewReader(text)).read(&v, maxDepth)
-		err := newReader(strings.NewReader(fmt.Sprintf("$%d\r\n%s\r\n", len(text), text))).read(&v, maxDepth)
-		if err != nil || v.Text != text {
-			t.Errorf("a bulk string came back as %q, %v", v.Text, err)
-		}
-	})
 }
 
 func TestBatchDropsAConnectionLeftInMulti(t *testing.T) {

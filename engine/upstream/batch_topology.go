@@ -1,13 +1,13 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -113,10 +113,7 @@ func (b *Batcher) listenTo(sentinels []string) {
 				if err := b.listen(ctx, addr); !Broken(err) {
 					pause = time.Minute // each refusal shows in its ACL log
 				}
-				select {
-				case <-time.After(pause):
-				case <-ctx.Done():
-				}
+				sleep(ctx, pause)
 			}
 		})
 	}
@@ -124,25 +121,31 @@ func (b *Batcher) listenTo(sentinels []string) {
 
 // listen hears one Sentinel's failovers until the connection fails.
 func (b *Batcher) listen(ctx context.Context, addr string) error {
-	c, err := b.up.node(addr, b.up.sentinel).lease(ctx, pool{}, time.Now().Add(b.up.options.DialTimeout))
+	node := b.up.node(addr, b.up.sentinel)
+	c, err := node.dial(ctx, node.options)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, c.Close)()
+	_ = c.socket.SetDeadline(time.Now().Add(node.options.ReadTimeout)) // Receive lifts it
 	channels := []string{"+failover-state-select-slave", "+promoted-slave", "+switch-master"}
-	c.Put(append([]string{"SUBSCRIBE"}, channels...)...)
-	c.flush(time.Time{})
-	for {
-		event := c.next()
-		if len(event.Items) != 3 {
-			return cmp.Or(event.Err, errProtocol)
+	events := c.client.Subscribe(ctx)
+	err = events.Subscribe(ctx, channels...)
+	for err == nil {
+		var event any
+		var news bool
+		event, err = events.Receive(ctx)
+		switch event := event.(type) {
+		case *redis.Subscription:
+			news = event.Count == len(channels) // an event may have been missed
+		case *redis.Message:
+			news = slices.Contains(strings.Fields(event.Payload), b.up.master)
 		}
-		// A new subscription counts as an event, because one may have been missed.
-		subscribed := event.Items[2].Int == int64(len(channels))
-		if subscribed || slices.Contains(strings.Fields(event.Items[2].Text), b.up.master) {
+		if news {
 			b.heard.Store(new(time.Now()))
 			b.hold() // the topology follows even while no request comes
 		}
 	}
+	return err
 }

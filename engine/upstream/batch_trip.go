@@ -109,7 +109,7 @@ func (b *Batcher) plan(t *Topology, batch []*Request) map[target][]group {
 }
 
 func (b *Batcher) trip(to target, groups []group) {
-	c, err := to.node.lease(b.ctx, pool{db: to.db}, groups[0][0].deadline)
+	c, err := to.node.lease(b.ctx, kind{db: to.db}, groups[0][0].deadline)
 	if err != nil {
 		b.fail(slices.Concat(groups...), fmt.Errorf("not sent: upstream %s: %w", to.node.Addr, err))
 		return
@@ -122,7 +122,7 @@ func (b *Batcher) trip(to target, groups []group) {
 	for _, g := range groups {
 		g.put(c)
 	}
-	c.Flush()
+	_ = c.send(b.up.options.ReadTimeout)
 	var unconfirmed group
 	var demoted bool
 	for _, g := range groups {
@@ -135,7 +135,7 @@ func (b *Batcher) trip(to target, groups []group) {
 			b.turnedAway(g, to.node, err)
 		default:
 			for _, r := range g {
-				r.replies, replies = replies[:r.commands], replies[r.commands:]
+				r.replies, replies = replies[:len(r.lengths)], replies[len(r.lengths):]
 				if err := firstError(r.replies); err != nil || r.Copies <= 1 {
 					b.finish(r, err)
 				} else {
@@ -231,7 +231,7 @@ func (b *Batcher) confirm(c *Conn, g group) {
 				patience = time.Millisecond
 			}
 			c.Put("WAIT", strconv.Itoa(r.Copies-1), Milliseconds(patience))
-			c.flush(end.Add(b.up.options.ReadTimeout))
+			_ = c.send(patience + b.up.options.ReadTimeout)
 			reply := c.next()
 			asked, copies, err = r.Copies, int(reply.Int)+1, reply.Err
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -17,26 +16,20 @@ var ErrNoClock = errors.New("the upstream does not tell its time")
 // Now is the earliest clock of the reachable primaries, so that no key looks older than it is on its own server.
 // If none can be reached it tries again until patience runs out.
 func (u *Upstream) Now(ctx context.Context, patience time.Duration) (time.Time, error) {
-	const pause = 100 * time.Millisecond
-	deadline := time.Now().Add(patience)
 	topology, err := u.Refresh(ctx)
 	if err != nil {
 		return time.Time{}, err
 	}
-	for {
-		now, err := earliestClock(ctx, topology.Primaries)
-		passing := !errors.Is(err, ErrNoClock) && (Broken(err) || Unready(err))
-		if !passing || time.Now().After(deadline) {
-			return now, err
+	var now time.Time
+	err = Retry(ctx, patience, func() (bool, error) {
+		if err != nil {
+			latest, _ := u.Refresh(ctx) // a failover may have named another primary
+			topology = cmp.Or(latest, topology)
 		}
-		select {
-		case <-ctx.Done():
-			return time.Time{}, ctx.Err()
-		case <-time.After(pause):
-		}
-		latest, _ := u.Refresh(ctx) // a failover may have named another primary
-		topology = cmp.Or(latest, topology)
-	}
+		now, err = earliestClock(ctx, topology.Primaries)
+		return !errors.Is(err, ErrNoClock) && (Broken(err) || Unready(err)), err
+	})
+	return now, err
 }
 
 func earliestClock(ctx context.Context, nodes []*Node) (time.Time, error) {
@@ -59,16 +52,21 @@ func earliestClock(ctx context.Context, nodes []*Node) (time.Time, error) {
 
 // clock returns the zero time with an error.
 func (n *Node) clock(ctx context.Context) (time.Time, error) {
-	now, err := n.client.Time(ctx).Result()
+	conn, err := n.lease(ctx, kind{}, time.Now().Add(n.options.DialTimeout))
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer conn.Release()
+	now, err := Time(new(conn.Do("time")))
 	if err == nil || Broken(err) || Unready(err) {
 		return now, err
 	}
-	info := n.client.InfoMap(ctx, "server")
-	if info.Err() != nil && !Absent(info.Err()) {
-		return time.Time{}, info.Err()
+	reply := conn.Do("info", "server")
+	if reply.Err != nil && !Absent(reply.Err) {
+		return time.Time{}, reply.Err
 	}
-	micros, err := strconv.ParseInt(info.Item("Server", "server_time_usec"), 10, 64)
-	if err != nil {
+	micros := parseInfo(reply.Text).micros
+	if micros == 0 {
 		return time.Time{}, ErrNoClock
 	}
 	return time.UnixMicro(micros), nil

@@ -2,15 +2,35 @@ package upstream
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
 
+// refusal is a server's error in other words. Code knows it by its RedisError method.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) RedisError()     {}
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// Finalf is fmt.Errorf for a failure that no waiting and no new connection will mend.
+func Finalf(format string, args ...any) error { return finalError{fmt.Errorf(format, args...)} }
+
+// Final reports whether Finalf made the error.
+func Final(err error) bool {
+	_, is := errors.AsType[finalError](err)
+	return is
+}
+
 // Code is the first word of an error that the server sent, such as MOVED or OOM. Otherwise it is "".
 func Code(err error) string {
-	var sent redis.Error
-	if err == nil || errors.Is(err, redis.Nil) || !errors.As(err, &sent) {
+	sent, is := errors.AsType[redis.Error](err)
+	if !is || errors.Is(err, redis.Nil) {
 		return ""
 	}
 	code, _, _ := strings.Cut(sent.Error(), " ")

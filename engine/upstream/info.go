@@ -30,6 +30,7 @@ type Info struct {
 	Keyspace map[int]Keyspace
 
 	formerLine string // the line of replication before its last promotion
+	micros     int64  // its Unix time, or 0
 }
 
 // Memory is how full a server is. Limit is 0 if it has none.
@@ -115,6 +116,8 @@ func (i *Info) readField(name, value string) {
 	switch name {
 	case "run_id":
 		i.RunID = value
+	case "server_time_usec":
+		i.micros = number(value)
 	case "role":
 		i.Known, i.Replica = true, value != "master"
 	case "master_replid", "master_replid2":

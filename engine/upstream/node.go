@@ -1,28 +1,29 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"math"
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// maxIdle is for all of a node's databases together, because a server may have thousands.
-const maxIdle = 64
+const (
+	// maxIdle is for all of a node's databases together, because a server may have thousands.
+	maxIdle = 64
+	// writeBuffer holds the commands for a page of keys.
+	writeBuffer = 64 << 10
+)
 
 // Node is one server process, by its address.
 type Node struct {
 	Addr string
 
-	options *redis.Options
+	options redis.Options
 	name    string
 	// client asks about the topology.
 	client *redis.Client
@@ -32,8 +33,8 @@ type Node struct {
 	closed bool
 }
 
-// pool tells apart connections whose state differs.
-type pool struct {
+// kind tells apart connections whose state differs.
+type kind struct {
 	db    int
 	sweep bool
 }
@@ -48,8 +49,7 @@ func (u *Upstream) newNode(addr string, options redis.Options) *Node {
 		_ = conn.ClientSetName(ctx, u.name) // a server or its ACL may refuse it
 		return nil
 	}
-	client := redis.NewClient(&options)
-	return &Node{Addr: addr, options: client.Options(), name: u.name, client: client}
+	return &Node{Addr: addr, options: options, name: u.name, client: newClient(&options)}
 }
 
 // serverName is the name that a node's certificate must have. Managed clusters announce
@@ -65,11 +65,11 @@ func (u *Upstream) serverName(addr string) string {
 
 // Lease takes a connection for a sweep, with CLIENT NO-TOUCH on where the server has it.
 func (n *Node) Lease(ctx context.Context, db int) (*Conn, error) {
-	return n.lease(ctx, pool{db, true}, time.Now().Add(n.options.DialTimeout))
+	return n.lease(ctx, kind{db, true}, time.Now().Add(n.options.DialTimeout))
 }
 
-func (n *Node) lease(ctx context.Context, p pool, deadline time.Time) (*Conn, error) {
-	for c := n.takeIdle(p); c != nil; c = n.takeIdle(p) {
+func (n *Node) lease(ctx context.Context, k kind, deadline time.Time) (*Conn, error) {
+	for c := n.takeIdle(k); c != nil; c = n.takeIdle(k) {
 		if !c.HungUp() {
 			return c, nil
 		}
@@ -77,13 +77,16 @@ func (n *Node) lease(ctx context.Context, p pool, deadline time.Time) (*Conn, er
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	socket, err := n.options.Dialer(ctx, n.options.Network, n.Addr)
+	options := n.options
+	options.OnConnect, options.AuthEmptyPassword = nil, true // greet gives the name
+	c, err := n.dial(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{node: n, pool: p, socket: socket, replies: newReader(socket)}
+	c.kind, c.pipeline = k, c.client.Conn().Pipeline()
 	stop := context.AfterFunc(ctx, c.Close)
-	if err = n.greet(c); !stop() {
+	err = n.greet(c)
+	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -93,57 +96,56 @@ func (n *Node) lease(ctx context.Context, p pool, deadline time.Time) (*Conn, er
 	return c, nil
 }
 
-// greet takes one round trip. Any answer shows that the server is not frozen.
+// dial gives a socket a go-redis client of its own. A shared client does not tell which socket it lends,
+// so nobody could see that it has hung up, end a read on it, or keep it from being lent again.
+func (n *Node) dial(ctx context.Context, options redis.Options) (*Conn, error) {
+	socket, err := redis.NewDialer(&options)(ctx, options.Network, n.Addr)
+	if err != nil {
+		return nil, err
+	}
+	const leaveDeadlines = -2
+	options.ReadTimeout, options.WriteTimeout = leaveDeadlines, leaveDeadlines
+	options.PoolSize, options.WriteBufferSize = 1, writeBuffer
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	return &Conn{node: n, socket: socket, client: newClient(&options)}, nil
+}
+
+// greet logs in and sets the connection's state. Any answer shows that the server is not frozen.
 func (n *Node) greet(c *Conn) error {
-	if user, password := n.options.Username, n.options.Password; user != "" {
-		c.Put("auth", user, password)
-	} else if password != "" {
-		c.Put("auth", password)
-	}
-	logins := c.owed
-	if c.pool.db != 0 {
+	if c.kind.db != 0 {
 		c.Put("select", strconv.Itoa(math.MaxInt32))
-		c.Put("select", strconv.Itoa(c.pool.db))
+		c.Put("select", strconv.Itoa(c.kind.db))
 	}
-	needed := c.owed
 	// These two are niceties that a server or its ACL may refuse.
-	if c.Put("client", "setname", n.name); c.pool.sweep {
+	c.Put("client", "setname", n.name)
+	if c.kind.sweep {
 		c.Put("client", "no-touch", "on")
 	}
-	replies := make([]Value, c.owed)
-	c.Exchange(replies)
-	// A server with no password takes any through HELLO, as go-redis sends it, but not through AUTH.
-	if err := replies[0].Err; err != nil && strings.Contains(err.Error(), "without any password configured") {
-		replies[0].Err = nil
+	if err := c.send(n.options.ReadTimeout); err != nil {
+		return err
 	}
-	// A server that has every database has only one.
-	if c.pool.db != 0 && c.err == nil {
-		if replies[logins].Err == nil {
-			replies[logins].Err = refusal("ERR DB index is out of range: this server answers OK to any SELECT, and stays in database 0")
-		} else {
-			replies[logins].Err = nil
+	if c.kind.db != 0 {
+		impossible, selected := c.next(), c.next()
+		// A server that has every database has only one.
+		if impossible.Err == nil {
+			return refusal("ERR DB index is out of range: this server answers OK to any SELECT, and stays in database 0")
+		}
+		if selected.Err != nil {
+			return selected.Err
 		}
 	}
-	first := replies[0].Err
-	switch {
-	case c.err != nil && !unknownCommand(first):
-		// A server with too many clients says so, and hangs up.
-		return errors.New(cmp.Or(first, c.err).Error())
-	case logins > 0 && first != nil:
-		// The server's own words may quote the password.
-		return refusal(Code(first) + " AUTH was refused; check the user and the password")
-	case firstError(replies[:needed]) != nil:
-		return firstError(replies)
+	c.next()
+	if c.kind.sweep {
+		c.NoTouch = c.next().Err == nil
 	}
-	c.NoTouch = c.pool.sweep && replies[len(replies)-1].Err == nil
 	return c.err
 }
 
-func (n *Node) takeIdle(p pool) *Conn {
+func (n *Node) takeIdle(k kind) *Conn {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for i, c := range slices.Backward(n.idle) {
-		if c.pool == p {
+		if c.kind == k {
 			n.idle = slices.Delete(n.idle, i, i+1)
 			return c
 		}
@@ -156,9 +158,12 @@ func (c *Conn) Release() {
 	n := c.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if c.err != nil || c.owed != 0 || n.closed {
+	if c.err != nil || c.Owed() != 0 || n.closed {
 		c.Close()
-	} else if n.idle = append(n.idle, c); len(n.idle) > maxIdle {
+		return
+	}
+	n.idle = append(n.idle, c)
+	if len(n.idle) > maxIdle {
 		n.idle[0].Close()
 		n.idle = slices.Delete(n.idle, 0, 1)
 	}

@@ -66,10 +66,10 @@ func TestAPasswordThatTheServerDoesNotAskFor(t *testing.T) {
 
 func TestARefusedLoginNeverQuotesThePassword(t *testing.T) {
 	t.Parallel()
-	proxy := redistest.NewProxy(t, redistest.Start(t, "--rename-command", "auth", "hidden").Addr)
+	proxy := redistest.NewProxy(t, redistest.Start(t, "--rename-command", "auth", "hidden", "--rename-command", "hello", "hidden2").Addr)
 	for _, next := range []redistest.Verdict{redistest.Pass, redistest.HangUp} {
 		proxy.Intercept(func(args []string) redistest.Verdict {
-			if args[0] == "AUTH" {
+			if args[0] == "AUTH" || args[0] == "HELLO" {
 				return redistest.Pass
 			}
 			return next

@@ -61,7 +61,7 @@ func Probe(conn *Conn, wanted Feature) (found Feature, err error) {
 			conn.Put(p.command...)
 		}
 	}
-	conn.Flush()
+	_ = conn.send(conn.node.options.ReadTimeout)
 	for _, p := range probes {
 		if !wanted.Has(p.feature) {
 			continue

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/redcon"
+
 	"github.com/redsweep/redsweep/engine/redistest"
 )
 
@@ -36,6 +38,14 @@ func wantPrimary(t *testing.T, ask func(context.Context) (*Topology, error), add
 		t.Fatalf("got %+v, %v; want the primary %s", got, err, addr)
 	}
 	return got
+}
+
+func appendCommand(text []byte, words ...string) []byte {
+	text = redcon.AppendArray(text, len(words))
+	for _, word := range words {
+		text = redcon.AppendBulkString(text, word)
+	}
+	return text
 }
 
 func respArray(words ...string) redistest.Verdict {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/redsweep/redsweep/rules"
 )
@@ -32,6 +33,8 @@ type Config struct {
 	URL string
 	// Password replaces the URL's.
 	Password string
+	// PasswordFile replaces both, and is read for each new connection.
+	PasswordFile string
 	// TLS turns TLS on, whatever the URL's scheme.
 	TLS        *tls.Config
 	ClientName string
@@ -97,6 +100,7 @@ func Open(config Config) (*Upstream, error) {
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaxRetries, options.DialerRetries = -1, 1
 	options.PoolSize, options.MaxIdleConns, options.PipelinePoolSize = 1024, 4, -1
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 
 	u := &Upstream{
 		options: *options, sentinel: *options, nodes: map[string]*Node{},
@@ -104,13 +108,24 @@ func Open(config Config) (*Upstream, error) {
 		master: query.Get("master_name"), name: cmp.Or(config.ClientName, "redsweep"),
 	}
 	u.sentinel.Username, u.sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	if config.PasswordFile == "" {
+		return u, nil
+	}
+	u.options.CredentialsProviderContext = func(context.Context) (string, string, error) {
+		password, err := ReadPassword(config.PasswordFile)
+		return options.Username, password, err
+	}
+	u.options.Password, err = ReadPassword(config.PasswordFile)
+	if err != nil {
+		return nil, err
+	}
 	return u, nil
 }
 
 // DB is the database that the URL names.
 func (u *Upstream) DB() int { return u.options.DB }
 
-// Credentials are the user name and password that we give upstream.
+// Credentials are the user name and password that we give upstream, as they were at Open.
 func (u *Upstream) Credentials() (user, password string) {
 	return u.options.Username, u.options.Password
 }

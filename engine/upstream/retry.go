@@ -1,0 +1,30 @@
+package upstream
+
+import (
+	"context"
+	"time"
+)
+
+const firstPause, longestPause = 10 * time.Millisecond, 400 * time.Millisecond
+
+// Retry calls attempt, with growing pauses, for as long as it asks to go again and patience lasts.
+// It returns the last attempt's error, or the cause if ctx ends first.
+func Retry(ctx context.Context, patience time.Duration, attempt func() (again bool, err error)) error {
+	deadline := time.Now().Add(patience)
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		again, err := attempt()
+		left := time.Until(deadline)
+		if !again || left <= 0 {
+			return err
+		}
+		sleep(ctx, min(pause, left))
+	}
+	return context.Cause(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
