@@ -27,15 +27,15 @@ func (c *config) url(named format.Server) string {
 
 // reach adds the password and the certificates to url.
 func (c *config) reach(named format.Server) (upstream.Config, error) {
-	url, password, secure := c.url(named), c.UpstreamPassword, c.UpstreamTLS
+	url, password, file, secure := c.url(named), c.UpstreamPassword, c.PasswordFile, c.UpstreamTLS
 	if c.Upstream != "" && address(c.Upstream) != address(url) {
-		password, secure = "", format.UpstreamTLS{} // they are for another server
+		password, file, secure = "", "", format.UpstreamTLS{} // they are for another server
 	}
 	if password == "" && urlPassword(url) == "" {
 		password = named.Password
 	}
 	secure.InsecureSkipVerify = secure.InsecureSkipVerify || named.InsecureTLS && strings.HasPrefix(url, "rediss:")
-	config := upstream.Config{URL: url, Password: password, ClientName: named.ClientName}
+	config := upstream.Config{URL: url, Password: password, PasswordFile: file, ClientName: named.ClientName}
 	if secure != (format.UpstreamTLS{}) {
 		var err error
 		if config.TLS, err = loadTLS(secure.TLS); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,10 +57,13 @@ func (s source) load() (*config, error) {
 	if c.Settings, err = format.Resolve(v.Get); err != nil {
 		return nil, err
 	}
-	// A password inside the URL outranks an upstream_password of a lower layer.
-	passwordVariable := os.Getenv(variable("upstream_password")) != ""
+	if c.UpstreamPassword != "" && c.PasswordFile != "" {
+		return nil, errors.New("upstream_password and upstream_password_file are both set; keep one of them")
+	}
+	// A password inside the URL outranks an upstream_password, or a file, of a lower layer.
+	passwordVariable := os.Getenv(variable("upstream_password")) != "" || os.Getenv(variable("upstream_password_file")) != ""
 	if (c.upstreamFlag || os.Getenv(variable("upstream")) != "" && !passwordVariable) && urlPassword(c.Upstream) != "" {
-		c.UpstreamPassword = ""
+		c.UpstreamPassword, c.PasswordFile = "", ""
 	}
 	return c, nil
 }

@@ -57,6 +57,9 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	}
 	if len(users) == 0 {
 		users = command.UpstreamUsers(s.up.Credentials())
+		for i := range users {
+			users[i].Rotated = s.up.Password
+		}
 	}
 	s.batcher = upstream.NewBatcher(s.up)
 	s.table, err = command.NewTable(users, command.CleanRows(s.engine),

@@ -115,7 +115,10 @@ func (c *Conn) send(timeout time.Duration) (err error) {
 	defer func() {
 		// go-redis allocates whatever length a reply claims.
 		if recover() != nil {
-			c.err, err = errProtocol, errProtocol
+			err = errProtocol
+			for _, cmd := range t.cmders {
+				cmd.SetErr(err)
+			}
 		}
 	}()
 	_ = c.socket.SetDeadline(time.Now().Add(timeout)) // if it is closed, the write says so

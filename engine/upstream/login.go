@@ -15,8 +15,12 @@ import (
 
 const maxPasswordBytes = 64 << 10
 
-// ReadPassword reads a file that holds one. It is never empty without an error.
-func ReadPassword(path string) (string, error) {
+// Password is the one that a new connection would give. A file's is never empty without an error.
+func (u *Upstream) Password() (string, error) {
+	path := u.passwordFile
+	if path == "" {
+		return u.options.Password, nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return "", fmt.Errorf("upstream_password_file: %w", err)

@@ -43,13 +43,14 @@ type Config struct {
 
 // Upstream is one standalone server, Sentinel service or cluster.
 type Upstream struct {
-	options  redis.Options // the seed's, and the pattern for every node's
-	seeds    []string
-	master   string // the Sentinel service's name
-	sentinel redis.Options
-	name     string
-	topology atomic.Pointer[Topology]
-	silent   sync.Map // by address, whether it failed to answer the last poll
+	options      redis.Options // the seed's, and the pattern for every node's
+	seeds        []string
+	master       string // the Sentinel service's name
+	sentinel     redis.Options
+	name         string
+	passwordFile string
+	topology     atomic.Pointer[Topology]
+	silent       sync.Map // by address, whether it failed to answer the last poll
 
 	mu     sync.Mutex
 	nodes  map[string]*Node
@@ -106,16 +107,17 @@ func Open(config Config) (*Upstream, error) {
 		options: *options, sentinel: *options, nodes: map[string]*Node{},
 		seeds:  append([]string{options.Addr}, query["addr"]...),
 		master: query.Get("master_name"), name: cmp.Or(config.ClientName, "redsweep"),
+		passwordFile: config.PasswordFile,
 	}
 	u.sentinel.Username, u.sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
-	if config.PasswordFile == "" {
+	if u.passwordFile == "" {
 		return u, nil
 	}
 	u.options.CredentialsProviderContext = func(context.Context) (string, string, error) {
-		password, err := ReadPassword(config.PasswordFile)
+		password, err := u.Password()
 		return options.Username, password, err
 	}
-	u.options.Password, err = ReadPassword(config.PasswordFile)
+	u.options.Password, err = u.Password()
 	if err != nil {
 		return nil, err
 	}

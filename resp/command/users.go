@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -36,6 +37,8 @@ type User struct {
 	Name     string
 	Password string // empty in a Session, so that it cannot reach a log
 	Allow    []Access
+	// Rotated, if set, gives the password at each login, in place of Password. While it fails, nobody logs in.
+	Rotated func() (string, error)
 }
 
 // Can reports whether the user has an access word, or one that implies it.
@@ -51,9 +54,9 @@ func (u *User) Can(word Access) bool {
 // UpstreamUsers are the users of a sidecar that has none of its own: whoever
 // knows the upstream's password, with or without its user name, may do everything.
 func UpstreamUsers(name, password string) []User {
-	users := []User{{defaultUser, password, []Access{AccessAll}}}
+	users := []User{{Name: defaultUser, Password: password, Allow: []Access{AccessAll}}}
 	if name != "" && name != defaultUser {
-		users = append(users, User{name, password, []Access{AccessAll}})
+		users = append(users, User{Name: name, Password: password, Allow: []Access{AccessAll}})
 	}
 	return users
 }
@@ -81,7 +84,7 @@ func newAccounts(users []User) (accounts, error) {
 		if err := checkAllow(u.Allow); err != nil {
 			return nil, fmt.Errorf("user %s: %w", rules.Quote(u.Name), err)
 		}
-		all[u.Name] = account{&User{Name: u.Name, Allow: u.Allow}, u.Password == "", sha256.Sum256([]byte(u.Password))}
+		all[u.Name] = account{&User{Name: u.Name, Allow: u.Allow, Rotated: u.Rotated}, u.Password == "", sha256.Sum256([]byte(u.Password))}
 	}
 	return all, nil
 }
@@ -118,6 +121,14 @@ func accessNames(words []Access) []string {
 // an unknown name, keeps the time taken from telling anything about a password.
 func (all accounts) login(name, password string) *User {
 	a, digest := all[name], sha256.Sum256([]byte(password))
+	if a.user != nil && a.user.Rotated != nil {
+		current, err := a.user.Rotated()
+		if err != nil {
+			slog.Error("no client can log in", "error", err)
+			return nil
+		}
+		a.digest = sha256.Sum256([]byte(current))
+	}
 	if subtle.ConstantTimeCompare(a.digest[:], digest[:]) == 1 || a.open {
 		return a.user
 	}

@@ -14,6 +14,7 @@ const maxUsers = 1000
 type Settings struct {
 	Upstream         string
 	UpstreamPassword string
+	PasswordFile     string // the upstream's
 	UpstreamTLS      UpstreamTLS
 	Listen           string
 	ListenTLS        TLS
@@ -64,6 +65,7 @@ func (r *reader) table(s *Settings) []setting {
 	return []setting{
 		bind("upstream", &s.Upstream, r.text),
 		bind("upstream_password", &s.UpstreamPassword, r.optional),
+		bind("upstream_password_file", &s.PasswordFile, r.optional),
 		bind("upstream_tls.ca", &s.UpstreamTLS.CA, r.text),
 		bind("upstream_tls.cert", &s.UpstreamTLS.Cert, r.text),
 		bind("upstream_tls.key", &s.UpstreamTLS.Key, r.text),
