@@ -44,7 +44,11 @@ func main() {
 	}
 	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(88 << 20)
+		// Our heap is small, so the collector would run all the time on go-redis's replies.
+		// The ballast spaces its runs, and takes no memory because it is never touched.
+		ballast := make([]byte, 8<<20)
+		defer runtime.KeepAlive(ballast)
+		debug.SetMemoryLimit(88<<20 + int64(len(ballast)))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)

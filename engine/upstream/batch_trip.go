@@ -178,7 +178,7 @@ func (b *Batcher) turnedAway(g group, node *Node, err error) {
 		var to *Node
 		code, words := Code(err), strings.Fields(err.Error())
 		if code != "TRYAGAIN" && len(words) == 3 {
-			to = b.up.Node(Resolve(words[2], node.Addr))
+			to = b.up.Node(resolve(words[2], node.Addr))
 		}
 		if code == "MOVED" {
 			b.askTopology()

@@ -18,7 +18,7 @@ func (u *Upstream) askCluster(ctx context.Context, node *Node) (*Topology, error
 	t := &Topology{Cluster: true, Managed: true, source: node.Addr, owners: make([]*Node, Slots), ids: map[*Node]string{}}
 	for _, r := range ranges {
 		for i, member := range r.Nodes {
-			addr := Resolve(member.Addr, node.Addr)
+			addr := resolve(member.Addr, node.Addr)
 			if !slices.Contains(t.peers, addr) {
 				t.peers = append(t.peers, addr)
 				t.Names = append(t.Names, cmp.Or(member.ID, addr))
@@ -89,8 +89,8 @@ func (t *Topology) primaryAddrs() (addrs []string) {
 	return addrs
 }
 
-// Resolve completes an address that the node at from announced. No host means that node's own.
-func Resolve(announced, from string) string {
+// resolve completes an address that the node at from announced. No host means that node's own.
+func resolve(announced, from string) string {
 	at := strings.LastIndexByte(announced, ':')
 	host := strings.Trim(announced[:max(at, 0)], "[]")
 	if host == "" {
