@@ -37,6 +37,10 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 // bySeverity ranks a partial result below any failure.
 var bySeverity = []exitStatus{exitDone, exitPartial, exitUsage, exitFailed}
 
+// ballast spaces the collector's runs, which go-redis's replies would make constant on a heap
+// as small as ours. It is never touched, so it takes no memory.
+var ballast = make([]byte, 8<<20)
+
 func main() {
 	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.
 	if cores := runtime.NumCPU(); os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
@@ -44,10 +48,6 @@ func main() {
 	}
 	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// Our heap is small, so the collector would run all the time on go-redis's replies.
-		// The ballast spaces its runs, and takes no memory because it is never touched.
-		ballast := make([]byte, 8<<20)
-		defer runtime.KeepAlive(ballast)
 		debug.SetMemoryLimit(88<<20 + int64(len(ballast)))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
