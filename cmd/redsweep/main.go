@@ -36,6 +36,10 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 // bySeverity ranks a partial result below any failure.
 var bySeverity = []exitStatus{exitDone, exitPartial, exitUsage, exitFailed}
 
+// ballast spaces the collector's runs, which go-redis's replies would make constant on a heap
+// as small as ours. It is never touched, so it takes no memory.
+var ballast = make([]byte, 8<<20)
+
 func main() {
 	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.
 	cores := runtime.NumCPU()
@@ -44,7 +48,7 @@ func main() {
 	}
 	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(88 << 20)
+		debug.SetMemoryLimit(88<<20 + int64(len(ballast)))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	URL string
 	// Password replaces the URL's.
 	Password string
+	// PasswordFile replaces both, and is read for each new connection.
+	PasswordFile string
 	// TLS turns TLS on, whatever the URL's scheme.
 	TLS        *tls.Config
 	ClientName string
@@ -39,13 +42,14 @@ type Config struct {
 
 // Upstream is one standalone server, Sentinel service or cluster.
 type Upstream struct {
-	options  redis.Options // the seed's, and the pattern for every node's
-	seeds    []string
-	master   string // the Sentinel service's name
-	sentinel redis.Options
-	name     string
-	topology atomic.Pointer[Topology]
-	silent   sync.Map // by address, whether it failed to answer the last poll
+	options      redis.Options // the seed's, and the pattern for every node's
+	seeds        []string
+	master       string // the Sentinel service's name
+	sentinel     redis.Options
+	name         string
+	passwordFile string
+	topology     atomic.Pointer[Topology]
+	silent       sync.Map // by address, whether it failed to answer the last poll
 
 	mu     sync.Mutex
 	nodes  map[string]*Node
@@ -96,20 +100,33 @@ func Open(config Config) (*Upstream, error) {
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaxRetries, options.DialerRetries = -1, 1
 	options.PoolSize, options.MaxIdleConns, options.PipelinePoolSize = 1024, 4, -1
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 
 	u := &Upstream{
 		options: *options, sentinel: *options, nodes: map[string]*Node{},
 		seeds:  append([]string{options.Addr}, query["addr"]...),
 		master: query.Get("master_name"), name: cmp.Or(config.ClientName, "redsweep"),
+		passwordFile: config.PasswordFile,
 	}
 	u.sentinel.Username, u.sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	if u.passwordFile == "" {
+		return u, nil
+	}
+	u.options.CredentialsProviderContext = func(context.Context) (string, string, error) {
+		password, err := u.Password()
+		return options.Username, password, err
+	}
+	u.options.Password, err = u.Password()
+	if err != nil {
+		return nil, err
+	}
 	return u, nil
 }
 
 // DB is the database that the URL names.
 func (u *Upstream) DB() int { return u.options.DB }
 
-// Credentials are the user name and password that we give upstream.
+// Credentials are the user name and password that we give upstream, as they were at Open.
 func (u *Upstream) Credentials() (user, password string) {
 	return u.options.Username, u.options.Password
 }
