@@ -158,7 +158,7 @@ func (j *Judge) protect(r *Rule, k *Key) {
 		why := "a wildcard met the queue keys of " + framework + "; SPARE QUEUES says that you expect them, and FORCE QUEUES includes them"
 		k.Decision = action.Decision{Skip: safeguard.Skip{Guard: safeguard.Queues, Why: why}}
 	case r.Backup:
-		backup := action.Backup{Keep: j.BackupKeep, Guarded: j.Guarded, Dry: j.Dry || r.DryRun}
+		backup := action.Backup{Keep: j.BackupKeep, Guarded: j.Guarded, Dry: j.Dry || r.DryRun, ValueSaved: k.ValueSaved}
 		backup.Prepare(j.inquiry.Reader(), &k.Decision)
 	}
 }

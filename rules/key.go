@@ -22,6 +22,8 @@ type Key struct {
 	Spared bool
 	// ReadFirst forbids a write that leaves the decision to the server.
 	ReadFirst bool
+	// ValueSaved means that an earlier rule's backup record holds the value.
+	ValueSaved bool
 
 	noQueue  bool      // it has been seen to hold no framework's work
 	rests    fact.Set  // what the last decision read with a guard
@@ -62,6 +64,11 @@ func (k *Key) Rehearse(touches bool) {
 
 // Save returns the record of the key's edit.
 func (k *Key) Save() action.Saved { return action.Record(&k.Decision, &k.Facts) }
+
+// Shortens reports whether the edit sets a deadline that brings the key's end nearer.
+func (k *Key) Shortens() bool {
+	return k.Edit.Op == action.OpExpireAt && (k.Deadline == fact.NoTTL || k.Edit.Millis < k.Deadline)
+}
 
 // Begun reports whether a stepped action has taken a step on the key.
 func (k *Key) Begun() bool { return k.progress != nil }

@@ -102,3 +102,9 @@ func (r *Rule) sparesQueues(name string) bool {
 	meant := func(g *Glob) bool { return g.prefix != "" && (len(r.match) == 1 || g.Match(name)) }
 	return r.Spare&safeguard.Queues != 0 || !slices.ContainsFunc(r.match, meant)
 }
+
+// MayMeetQueues reports whether sparesQueues may hold for some name.
+func (r *Rule) MayMeetQueues() bool {
+	wild := func(g *Glob) bool { return g.prefix == "" }
+	return r.Force&safeguard.Queues == 0 && (r.Spare&safeguard.Queues != 0 || len(r.match) == 0 || slices.ContainsFunc(r.match, wild))
+}

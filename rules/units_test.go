@@ -31,6 +31,23 @@ func TestUnitsAreCheckedWhateverSurroundsTheComparison(t *testing.T) {
 	}
 }
 
+func TestALongDurationHidesNoWrongUnits(t *testing.T) {
+	for _, where := range []string{
+		"int(value) + 3*365*day*1000 < now*1000",
+		"(int(value) + 5*365*day*1000) / 1000 < now",
+		"now*1000 - int(value) > length * 365*day*1000",
+	} {
+		r := mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+text.Quote(where)).Rules[0]
+		for value, want := range map[string]safeguard.Set{"1800000000": safeguard.Units, "1500000000000": 0} {
+			k := stringKey(value)
+			new(Judge).Decide(r, k)
+			if k.Skip.Guard != want || (k.Edit.Op == action.OpUnlink) != (want == 0) {
+				t.Errorf("%s on %s: %+v", where, value, k.Decision)
+			}
+		}
+	}
+}
+
 func TestDurationsAndMarkersAreNoWrongUnits(t *testing.T) {
 	for where, value := range map[string]string{
 		"int(value) < now":                              "0",

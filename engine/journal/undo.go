@@ -22,6 +22,8 @@ type Undo struct {
 	Interrupted bool
 	// Version is the backup's format.
 	Version int
+	// Earlier has, by a doubtful record's number, the key's last TTL change that is known to have been made.
+	Earlier map[int64]Record
 
 	reader  *Reader
 	earlier marks
@@ -31,7 +33,7 @@ type Undo struct {
 
 // Undo reads the backup through. With again, it also offers what has been restored before.
 func (r *Reader) Undo(again bool) (*Undo, error) {
-	u := &Undo{Version: r.Version, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
+	u := &Undo{Version: r.Version, Earlier: map[int64]Record{}, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
 	var err error
 	u.earlier, err = readMarks(u.marksPath(), r.records)
 	ignored := again && errors.Is(err, errMarks)
@@ -44,6 +46,7 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 	}
 	var keys seen.Set
 	defer keys.Close()
+	doubtful := map[seen.Fingerprint]int64{}
 	for _, part := range slices.Backward(r.parts) {
 		var records []Record
 		for batch, err := range r.batchesOf(part, false) {
@@ -53,7 +56,17 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 			records = append(records, batch...)
 		}
 		for _, record := range slices.Backward(records) {
-			isLast := keys.Add(seen.Of(record.DB, record.Key, 0))
+			key := seen.Of(record.DB, record.Key, 0)
+			isLast := keys.Add(key)
+			later, hidden := doubtful[key]
+			switch {
+			case isLast && record.Doubtful:
+				doubtful[key] = record.Number
+			case hidden && !record.Doubtful && !record.Deleted:
+				record.Dump = ""
+				u.Earlier[later] = record
+				delete(doubtful, key)
+			}
 			if isLast && (again || !u.earlier.restored.has(record.Number)) {
 				u.offer(&record)
 			}

@@ -16,7 +16,7 @@ type Backup struct {
 	DB       int
 	Node     *upstream.Node
 	Topology *upstream.Topology
-	// Again means that this undo may have restored some of them already.
+	// Again means that some of them may have been restored already.
 	Again bool
 
 	read int // batches so far
@@ -55,13 +55,21 @@ func (b *Backup) Next(context.Context) (Page, error) {
 			continue
 		}
 		page.Names = append(page.Names, r.Key)
-		page.Records = append(page.Records, &Record{Number: r.Number, Saved: action.Saved{
-			Deleted: r.Deleted, Dump: r.Dump, Size: r.Size, Digest: r.Digest, Before: r.Before, After: r.After,
-			LengthOnly: b.Undo.Version == 1, MayStand: r.Doubtful || b.Again || b.Undo.Interrupted,
-		}})
+		record := &Record{Number: r.Number, Saved: b.saved(&r)}
+		if earlier, ok := b.Undo.Earlier[r.Number]; ok {
+			record.Earlier = new(b.saved(&earlier))
+		}
+		page.Records = append(page.Records, record)
 	}
 	page.Work = Work{Found: len(page.Names), Visited: len(records)}
 	return page, nil
+}
+
+func (b *Backup) saved(r *journal.Record) action.Saved {
+	return action.Saved{
+		Deleted: r.Deleted, Dump: r.Dump, Size: r.Size, Digest: r.Digest, Before: r.Before, After: r.After,
+		LengthOnly: b.Undo.Version == 1, MayStand: r.Doubtful || b.Again || b.Undo.Interrupted,
+	}
 }
 
 func owns(topology *upstream.Topology, node *upstream.Node, name string) (bool, error) {

@@ -56,6 +56,7 @@ func (k *Keys) Next(ctx context.Context) (Page, error) {
 		// The pipeline deals with a key that has moved, or that our user may not touch.
 		case reply.Err != nil || k.kind == "" || reply.Text == k.kind:
 			page.Names = append(page.Names, names[i])
+			page.Typed = append(page.Typed, reply.Err == nil)
 		}
 	}
 	k.left = k.left[len(names):]

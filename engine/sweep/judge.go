@@ -57,9 +57,3 @@ func (j *judge) dropOldTypes(batch []*item) {
 		}
 	}
 }
-
-// isProtected is asked at every step, so that a reloaded setting holds for keys that wait or have been begun.
-// An undo is stopped only from shortening a key's life.
-func (j *judge) isProtected(it *item) bool {
-	return (it.Saved == nil || it.Saved.Shortens()) && j.protects(it.Name)
-}

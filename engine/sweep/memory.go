@@ -51,3 +51,15 @@ func (m *memory) recall(at place) *item {
 	delete(m.parked, at)
 	return it
 }
+
+// partlyEdited names the parked keys that have been changed.
+func (m *memory) partlyEdited() (names []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for at, it := range m.parked {
+		if it.forJob.counted&changed != 0 {
+			names = append(names, at.name)
+		}
+	}
+	return names
+}

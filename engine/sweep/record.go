@@ -69,6 +69,7 @@ func recordOf(it *item) journal.Record {
 	if it.original == 0 || it.forJob.counted&changed == 0 {
 		it.original = saved.Before
 	}
+	it.ValueSaved = saved.Dump != ""
 	return journal.Record{
 		DB: it.DB, Key: it.Name, Deleted: saved.Deleted, Before: it.original, After: saved.After,
 		Dump: saved.Dump, Size: saved.Size, Digest: saved.Digest,

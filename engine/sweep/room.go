@@ -1,12 +1,15 @@
 package sweep
 
 import (
+	"fmt"
 	"math/bits"
 
 	"github.com/dustin/go-humanize"
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // room keeps an undo from filling a server so far that it would evict, or refuse the application's writes. A nil room is unlimited.
@@ -51,17 +54,17 @@ func tableGrowth(n int64, more int) int64 {
 	return 0
 }
 
-// restoreCost errs on the high side. The payload passes through three of the server's buffers.
+// restoreCost errs on the high side. The payload is in two of the server's buffers at once.
 func restoreCost(name string, saved *action.Saved) int64 {
 	const perKey, mostCompressed, mostUnforced = 128, 100, 1 << 20
 	payload, size := int64(len(saved.Dump)), saved.Size
 	if size == 0 {
 		size = min(mostCompressed*payload, max(mostUnforced, 10*payload))
 	}
-	return size + 3*payload + 2*int64(len(name)) + perKey
+	return size + 2*payload + 2*int64(len(name)) + perKey
 }
 
-// take reports whether the key's edit fits in this turn, and fails if it would fit in none.
+// take reports whether the key's edit fits in this turn. If it would fit in none, it skips a big key and fails for any other.
 // Sizes are estimates, so only a lone key may have over half of the room.
 func (r *room) take(it *item) (fits bool, err error) {
 	if r == nil || r.memory.Limit == 0 || it.Edit.Op != action.OpRestore {
@@ -70,6 +73,9 @@ func (r *room) take(it *item) (fits bool, err error) {
 	cost := restoreCost(it.Name, it.Saved)
 	switch {
 	case r.taken > 0 && r.taken+cost > r.free/2:
+		return false, nil
+	case cost > r.free && cost > fact.BigBytes && r.free > 0:
+		it.Skip = safeguard.Skip{Why: fmt.Sprintf("restoring it may take %s more than maxmemory leaves; make room and undo again", humanize.IBytes(1<<bits.Len64(uint64(cost-r.free))))}
 		return false, nil
 	case cost > r.free:
 		return false, upstream.Finalf("%s uses %s of its maxmemory of %s, and would evict keys or refuse writes if more were restored; the rest is still recorded, so make room and undo again",

@@ -223,8 +223,8 @@ func (sh *shard) examine(info upstream.Info) error {
 	if err := s.refusal(conn, job.plan, job.trial != nil); err != nil {
 		return upstream.Finalf("refused for %s: %w", s.node.Addr, err)
 	}
-	if job.trial != nil && s.spoilsIdle {
-		job.limits.enough.Store(true) // looking would unselect those keys; each is still checked before its trim
+	if job.trial.wouldSpoil(job.plan, conn.NoTouch) {
+		job.limits.enough.Store(true)
 	}
 	if job.plan.Form == rules.Report && !s.can.Memory {
 		job.ledger.explain("sizes are unknown, because the server lacks MEMORY USAGE or denies it to our user")

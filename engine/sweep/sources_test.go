@@ -2,6 +2,8 @@ package sweep_test
 
 import (
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -65,4 +67,42 @@ func TestAScanSuppliesTheTypeThatMostKeysHave(t *testing.T) {
 	status := open(t, server.URL()).run("ENFORCE.TTL MATCH * DEFAULT 1h")
 	counts(t, status, sweep.Counts{Matched: keys + queues, Changed: keys, MissingTTL: keys, Skipped: queues})
 	equal(t, fmt.Sprint(server.Calls("type"), " TYPE commands are few"), server.Calls("type") < keys/2, true)
+}
+
+func TestAKnownNameWhoseTypeWasRefusedIsAskedAgain(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "HSET k f v")
+	var refused atomic.Bool
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "TYPE" && args[1] == "k" && !refused.Swap(true) {
+			return redistest.Reply("-ERR try later\r\n")
+		}
+		return redistest.Pass
+	})
+	counts(t, r.run("CLEAN.RUN KEY k TYPE string DEL"), sweep.Counts{})
+	left(t, c, "k")
+}
+
+func TestAKeyThatMovesInMidTrimAfterLimitIsNamed(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0)
+	r := open(t, cluster.URL())
+	for range 30 {
+		for _, key := range []string{"l{a}1", "l{a}2"} {
+			cluster.Client.RPush(ctx, key, make([]string, 10000))
+		}
+	}
+	s, done := r.prepare("CLEAN.RUN PREFIX l LTRIM 0 9 LIMIT 1 LOAD 1")
+	defer done()
+	ended := make(chan error, 1)
+	go func() { ended <- s.Run(ctx) }()
+	redistest.Eventually(t, "the trim has begun", func() bool { return s.Status().Elements >= 3000 })
+	s.Hold("the slot moves")
+	r.target.AwaitSteps()
+	cluster.MoveSlot(cluster.Slot("{a}"), cluster.Primaries[1], cluster.Primaries[0])
+	s.Retune(0, 100)
+	s.Release("the slot moves")
+	if err := <-ended; err == nil || !strings.Contains(err.Error(), "only partly done") {
+		t.Fatalf("ended with %v, %+v", err, s.Status())
+	}
 }

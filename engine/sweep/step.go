@@ -71,8 +71,7 @@ func (s *stepper) decideAll(items []*item, round int) []*item {
 
 // decide takes the key through its rules, and reports whether it needs a fact. Otherwise it has been passed on.
 func (s *stepper) decide(it *item) (waiting bool) {
-	if s.judge.isProtected(it) {
-		s.settler.spare(it)
+	if it.Saved == nil && s.spareProtected(it) {
 		return false
 	}
 	for {
@@ -84,6 +83,10 @@ func (s *stepper) decide(it *item) (waiting bool) {
 			return true
 		}
 		if verdict == rules.Selected {
+			// An undo is stopped only from shortening a key's life.
+			if it.Saved != nil && it.Shortens() && s.spareProtected(it) {
+				return false
+			}
 			answer := s.act(it)
 			if answer == later {
 				return false
@@ -96,6 +99,15 @@ func (s *stepper) decide(it *item) (waiting bool) {
 			return false
 		}
 	}
+}
+
+// spareProtected asks at every step, so that a reloaded setting holds for keys that wait or have been begun.
+func (s *stepper) spareProtected(it *item) bool {
+	protected := s.judge.protects(it.Name)
+	if protected {
+		s.settler.spare(it)
+	}
+	return protected
 }
 
 // act sets a selected key's edit on its way. The answer is later if the rule is not done with the key, and never if LIMIT turns it away.
@@ -156,7 +168,11 @@ func (s *stepper) fits(it *item, taken *int64, more, most int64) bool {
 
 func (s *stepper) hasRoom(it *item) bool {
 	fits, err := s.room.take(it)
-	if !fits {
+	switch {
+	case fits:
+	case it.Skip.Why != "":
+		s.settler.finish(it, false)
+	default:
 		s.settler.stop(err)
 		s.putOff(it)
 	}

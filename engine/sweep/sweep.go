@@ -18,6 +18,8 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Target is an upstream, with the pacing that all of its sweeps share.
@@ -93,6 +95,7 @@ func (s *Sweep) Run(ctx context.Context) error {
 	}
 	err = cmp.Or(err, s.markRestored(err == nil))
 	if err == nil && j.trial == nil {
+		s.reportStranded()
 		err = j.ledger.conclude(j.limits.limited.Load())
 	}
 	s.mu.Lock()
@@ -113,12 +116,24 @@ func (s *Sweep) run(ctx context.Context) (err error) {
 	if plan := j.plan.Trial(); plan != nil && j.trial == nil {
 		first := s.target.New(plan, Config{Protects: j.config.Protects})
 		first.job.gate = j.gate
-		first.job.trial = &trial{sampled: make([]atomic.Bool, len(plan.Rules)), limits: first.job.limits}
+		first.job.trial = &trial{sampled: make([]atomic.Bool, len(plan.Rules)), limits: first.job.limits, testsIdle: uses(j.plan, fact.Idle)}
 		if err := first.Run(ctx); err != nil {
 			return err
 		}
 	}
 	return s.rounds(ctx)
+}
+
+// reportStranded fails a job whose LIMIT ended the scan before it met again a key that had moved in mid-edit.
+func (s *Sweep) reportStranded() {
+	j := s.job
+	if !j.limits.enough.Load() {
+		return
+	}
+	for _, name := range j.memory.partlyEdited() {
+		j.ledger.remark("did not finish", "it moved to another primary after LIMIT was reached", name, namesInWarning)
+		j.ledger.lose(1, fmt.Errorf("%s moved to another primary after LIMIT was reached, and is only partly done; name it with KEY to finish it", text.Brief(name)))
+	}
 }
 
 // Status may be called at any time.

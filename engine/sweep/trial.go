@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/safeguard"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -12,6 +13,13 @@ import (
 type trial struct {
 	sampled []atomic.Bool // by the rule's index
 	limits  *limits
+	// testsIdle means that some rule of the whole plan does, so the trial must not touch a key.
+	testsIdle bool
+}
+
+// wouldSpoil reports whether looking would unselect keys. Each is still checked before its edit.
+func (t *trial) wouldSpoil(plan *rules.Plan, noTouch bool) bool {
+	return t != nil && t.testsIdle && !noTouch && anyRule(plan, (*rules.Rule).Touches)
 }
 
 func (t *trial) wants(it *item) bool { return t == nil || !t.sampled[it.rule.index].Load() }

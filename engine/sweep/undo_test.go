@@ -1,10 +1,12 @@
 package sweep_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,10 +43,83 @@ func TestProtectStopsAnUndoOnlyFromShorteningALife(t *testing.T) {
 	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Changed: 1})
 }
 
+// onExecOf calls the hook at the first EXEC that follows that write to the key k.
+func onExecOf(proxy *redistest.Proxy, write string, hook func() redistest.Verdict) {
+	var armed, done atomic.Bool
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == write && args[1] == "k" {
+			armed.Store(true)
+		}
+		if args[0] == "EXEC" && armed.Load() && !done.Swap(true) {
+			return hook()
+		}
+		return redistest.Pass
+	})
+}
+
+func TestARecordInDoubtHidesNoEarlierOne(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "SET k v")
+	r.name("a", "ENFORCE.TTL PREFIX k DEFAULT 2h BACKUP")
+	r.name("b", "CLEAN.RUN PREFIX k DEL BACKUP")
+	s, done := r.prepare("CLEAN.RUN RULE *")
+	stopped, cancel := context.WithCancel(ctx)
+	defer cancel()
+	onExecOf(proxy, "UNLINK", func() redistest.Verdict { cancel(); return redistest.HangUp })
+	equal(t, "cancelled", s.Run(stopped) != nil, true)
+	done()
+	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Changed: 1})
+	equal(t, "TTL", c.TTL(ctx, "k").Val(), -1)
+}
+
+func TestASecondRecordKeepsTheValue(t *testing.T) {
+	r, c := start(t)
+	do(t, c, "CONFIG SET maxmemory 100mb", "CONFIG SET maxmemory-policy volatile-ttl", "SET k v")
+	r.name("a", "ENFORCE.TTL PREFIX k DEFAULT 100d BACKUP")
+	r.name("b", "ENFORCE.TTL PREFIX k MAX 30d BACKUP")
+	r.run("CLEAN.RUN RULE *")
+	do(t, c, "DEL k")
+	r.run("CLEAN.UNDO FORCE GONE")
+	left(t, c, "k")
+}
+
+func TestProtectDoesNotKeepAKeyFromComingBack(t *testing.T) {
+	r, c := start(t)
+	do(t, c, "SET k v EX 3600")
+	r.run("CLEAN.RUN PREFIX k EXPIRE 2h EXACT BACKUP")
+	r.setProtect("k*")
+	equal(t, "protected from a shorter life", r.run("CLEAN.UNDO").Protected, 1)
+	do(t, c, "DEL k")
+	r.run("CLEAN.UNDO FORCE GONE")
+	left(t, c, "k")
+}
+
+func TestForceAgainKnowsTheKeysThatAreBack(t *testing.T) {
+	r, c := start(t)
+	do(t, c, "MSET k1 a k2 b")
+	r.run("CLEAN.RUN PREFIX k DEL BACKUP")
+	r.run("CLEAN.UNDO")
+	do(t, c, "DEL k1")
+	counts(t, r.run("CLEAN.UNDO FORCE AGAIN"), sweep.Counts{Matched: 2, Changed: 1})
+}
+
+func TestAKeyThatDoesNotFitHoldsNoOtherBack(t *testing.T) {
+	r, c := start(t)
+	c.Set(ctx, "k:big", noise(8<<20), 0)
+	redistest.Fill(t, c, "k:", 3000)
+	r.run("CLEAN.RUN PREFIX k: DEL BACKUP FORCE BIG")
+	do(t, c, "CONFIG SET maxmemory 24mb")
+	status := r.run("CLEAN.UNDO")
+	counts(t, status, sweep.Counts{Matched: 3001, Changed: 3000, Skipped: 1})
+	warns(t, status, "more than maxmemory leaves")
+	do(t, c, "CONFIG SET maxmemory 64mb")
+	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Changed: 1})
+}
+
 func TestAKeysLastRecordWins(t *testing.T) {
 	r, c, proxy := startBehindProxy(t)
 	do(t, c, "SET k v1 EX 5000")
-	once(proxy, "EXEC", func([]string) redistest.Verdict { do(t, c, "SET k v2"); return redistest.HangUp })
+	onExecOf(proxy, "UNLINK", func() redistest.Verdict { do(t, c, "SET k v2"); return redistest.HangUp })
 	r.run("CLEAN.RUN MATCH k DEL BACKUP")
 	left(t, c)
 	counts(t, r.run("CLEAN.UNDO"), sweep.Counts{Matched: 1, Changed: 1})

@@ -50,3 +50,15 @@ func TestALaterKeyInOtherUnitsIsSkipped(t *testing.T) {
 	once(proxy, "SCAN", func([]string) redistest.Verdict { return scanReply("0", "z:right") })
 	counts(t, r.run("CLEAN.RUN PREFIX z: ZREMRANGEBYSCORE 0 '(now - day) * 1000'"), sweep.Counts{Matched: 5, Changed: 1, Elements: 1, Emptied: 1, Skipped: 4})
 }
+
+func TestTheTrialLeavesIdleTimesToTheOtherRules(t *testing.T) {
+	r, c := start(t)
+	for i := range 30 {
+		do(t, c, fmt.Sprint("ZADD z:", i, " ", time.Now().Unix(), " a"))
+	}
+	redistest.Eventually(t, "they are idle", func() bool { return c.ObjectIdleTime(ctx, "z:29").Val() >= 3*time.Second })
+	r.name("a", "CLEAN.RUN PREFIX z: WHERE 'idle >= 3' DEL")
+	r.name("b", "CLEAN.RUN PREFIX z: ZREMRANGEBYSCORE -inf 'now - 30*day'")
+	r.run("CLEAN.RUN RULE *")
+	left(t, c)
+}

@@ -24,11 +24,8 @@ type Saved struct {
 	LengthOnly bool
 	// MayStand means that the write may never have been made, or may have been undone already.
 	MayStand bool
-}
-
-// Shortens reports whether undoing the edit brings the key's end nearer.
-func (s *Saved) Shortens() bool {
-	return !s.Deleted && s.Before != fact.NoTTL && (s.After == fact.NoTTL || s.After > s.Before)
+	// Earlier is the edit before one that may never have been made, or nil.
+	Earlier *Saved
 }
 
 // bigElements stands in for fact.BigBytes where the server will not tell sizes.
@@ -39,6 +36,8 @@ type Backup struct {
 	Keep time.Duration
 	// Guarded means that the key is under WATCH. Dry means that no record will be written.
 	Guarded, Dry bool
+	// ValueSaved means that the key's last record holds the value, so the one that replaces it must too.
+	ValueSaved bool
 }
 
 // Prepare makes the decision one that can be undone, or skips the key.
@@ -59,7 +58,7 @@ func (b Backup) Prepare(k fact.Reader, d *Decision) {
 		}
 	default:
 		// The value is recorded if the key may go while its backup still stands. The TTL is set in any case.
-		mayGo := e.Millis <= b.Keep.Milliseconds() || k.Can().EvictsByTTL && known && deadline == fact.NoTTL
+		mayGo := b.ValueSaved || e.Millis <= b.Keep.Milliseconds() || k.Can().EvictsByTTL && known && deadline == fact.NoTTL
 		if mayGo && !k.Can().Restore {
 			d.Note = ValueNotKept("the server lacks RESTORE or denies it to our user")
 		} else if mayGo && b.tooBigToDump(k) {

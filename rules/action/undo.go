@@ -25,6 +25,8 @@ func (Undo) Decide(k fact.Reader, turn Turn) Decision {
 		return Decision{}
 	case k.Gone():
 		return restoreKey(k, saved, overdue)
+	case saved.Earlier != nil && sameDeadline(deadline, saved.Earlier.After):
+		return restoreDeadline(k, saved.Earlier, overdue)
 	case !saved.Deleted:
 		return restoreDeadline(k, saved, overdue)
 	case saved.MayStand && sameDeadline(deadline, saved.Before) && isBack(k, saved):

@@ -83,24 +83,28 @@ func imbalance(terms []reading) (time, data float64, wrong bool) {
 	if greatest.term == nil {
 		return 0, 0, false
 	}
-	balanced := false
+	// A duration may balance the time by chance, so it does not excuse a term that is this very time in other units.
+	var near, loose, mimicked bool
 	for _, t := range terms {
 		ratio := math.Abs(t.value / greatest.value)
 		sameSide := t.role == timeTerm && t.value*greatest.value > 0
 		switch {
 		case sameSide || ratio == 0 || !isFinite(ratio):
 		case t.role == constantTerm:
-			balanced = balanced || ratio > 0.5 && ratio < 2
+			near = near || isNear(ratio)
 		case !safeguard.OtherUnits(greatest.value, t.value):
-			balanced = true
+			near, loose = near || isNear(ratio), true
 		case t.role == instantTerm || ratio > 1:
 			return greatest.value / t.scale, t.value / t.scale, true
 		case !wrong || t.role == dataTerm:
 			time, data, wrong = greatest.value/t.scale, t.value/t.scale, true
+			mimicked = mimicked || isNear(ratio*1e3) || isNear(ratio*1e6) || isNear(ratio*1e9)
 		}
 	}
-	return time, data, wrong && !balanced
+	return time, data, wrong && !near && (mimicked || !loose)
 }
+
+func isNear(ratio float64) bool { return ratio > 0.5 && ratio < 2 }
 
 // guardUnits has each comparison with a time in it check its terms.
 func (c *compiler) guardUnits(node *ast.Node) {
@@ -115,7 +119,7 @@ func (c *compiler) guardUnits(node *ast.Node) {
 	}
 }
 
-// markTerms goes down as far as there is a time, and has each leaf report its value.
+// markTerms goes down as far as there is a time or a sum, and has each leaf report its value.
 func (c *compiler) markTerms(node *ast.Node, t term) {
 	if list, ok := (*node).(*ast.ArrayNode); ok {
 		for i := range list.Nodes {
@@ -130,7 +134,7 @@ func (c *compiler) markTerms(node *ast.Node, t term) {
 		t.role, t.nominal = timeTerm, float64(c.scope.Now.Unix())
 	case isConstant(*node) && !c.hasTime(*node):
 		t.role = constantTerm
-	case c.hasTime(*node):
+	case c.hasTime(*node) || isSum(*node):
 		c.markOperands(*node, t)
 		return
 	case kindOf(*node) == reflect.Slice:
@@ -162,7 +166,7 @@ func (c *compiler) markOperands(node ast.Node, t term) {
 func (c *compiler) markArithmetic(n *ast.BinaryNode, t term) {
 	t.role = dataTerm
 	timed, factor := &n.Left, n.Right
-	if n.Operator == "*" && !c.hasTime(n.Left) {
+	if n.Operator == "*" && !c.hasTime(n.Left) && (c.hasTime(n.Right) || isNumber(n.Left)) {
 		timed, factor = &n.Right, n.Left
 	}
 	isScale := isNumber(factor) && !c.instants[factor]
@@ -187,6 +191,21 @@ func isConstant(node ast.Node) bool {
 		node = args[1]
 	}
 	return isNumber(node)
+}
+
+// isSum also holds for a sum that is scaled by a constant.
+func isSum(node ast.Node) bool {
+	n, ok := node.(*ast.BinaryNode)
+	if !ok || kindOf(n) == reflect.String {
+		return false
+	}
+	switch n.Operator {
+	case "+", "-":
+		return true
+	case "*":
+		return isSum(n.Left) && isNumber(n.Right) || isNumber(n.Left) && isSum(n.Right)
+	}
+	return n.Operator == "/" && isSum(n.Left) && isNumber(n.Right)
 }
 
 func isDate(node ast.Node) bool {
