@@ -18,8 +18,6 @@ type Undo struct {
 	// Pending is how many records it offers, and DBs are their databases.
 	Pending int64
 	DBs     []int
-	// Interrupted means that an earlier attempt may have restored some of them.
-	Interrupted bool
 	// Version is the backup's format.
 	Version int
 	// Earlier has, by a doubtful record's number, the key's last TTL change that is known to have been made.
@@ -40,7 +38,6 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 	if err != nil && !ignored {
 		return nil, err
 	}
-	u.Interrupted = u.earlier.interrupted
 	if r.Undone && !again {
 		return u, nil
 	}
@@ -82,6 +79,11 @@ func (u *Undo) offer(record *Record) {
 	if !slices.Contains(u.DBs, record.DB) {
 		u.DBs = append(u.DBs, record.DB)
 	}
+}
+
+// MayBeRestored reports whether an earlier attempt has, or may have, restored a record.
+func (u *Undo) MayBeRestored(number int64) bool {
+	return u.earlier.interrupted || u.reader.Undone || u.earlier.restored.has(number)
 }
 
 func (u *Undo) marksPath() string { return withExt(u.reader.file.Name(), extMarks) }

@@ -16,7 +16,7 @@ type Backup struct {
 	DB       int
 	Node     *upstream.Node
 	Topology *upstream.Topology
-	// Again means that some of them may have been restored already.
+	// Again means that this undo may have restored some of them already.
 	Again bool
 
 	read int // batches so far
@@ -68,7 +68,7 @@ func (b *Backup) Next(context.Context) (Page, error) {
 func (b *Backup) saved(r *journal.Record) action.Saved {
 	return action.Saved{
 		Deleted: r.Deleted, Dump: r.Dump, Size: r.Size, Digest: r.Digest, Before: r.Before, After: r.After,
-		LengthOnly: b.Undo.Version == 1, MayStand: r.Doubtful || b.Again || b.Undo.Interrupted,
+		LengthOnly: b.Undo.Version == 1, MayStand: r.Doubtful || b.Again || b.Undo.MayBeRestored(r.Number),
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
-	"github.com/redsweep/redsweep/rules/safeguard"
 )
 
 // pass is one shard's way through one database: a source that feeds pages to a few workers.
@@ -37,7 +36,6 @@ func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db i
 	size := server.info.Keyspace[db]
 	switch {
 	case job.undo != nil:
-		again = again || job.plan.Force&safeguard.Again != 0
 		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
 	case p.rules.Names != nil:
 		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)

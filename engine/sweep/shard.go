@@ -168,8 +168,8 @@ func (sh *shard) connect(ctx context.Context) error {
 		return err
 	}
 	sh.lane.Say("")
-	finished := sh.state != sweeping
-	if sh.server != nil && sh.checkpoint == now && !(finished && sh.server.redirected.Load()) {
+	unchanged := sh.server != nil && sh.checkpoint == now
+	if unchanged && (sh.state == sweeping || !sh.server.redirected.Load()) {
 		sh.state = sh.state.after(foundUnchanged)
 		return nil
 	}

@@ -127,7 +127,9 @@ func (s *stepper) act(it *item) grant {
 	case guarded && !s.session.watching():
 		s.watch(it)
 		return later
-	case writes && !(s.fits(it, &s.load.writeWeight, editWeight(it), stepWeight) && s.hasRoom(it)):
+	case writes && !s.fits(it, &s.load.writeWeight, editWeight(it), stepWeight):
+		return later
+	case writes && !s.hasRoom(it):
 		return later
 	}
 	if guarded {

@@ -29,7 +29,7 @@ func TestNoUndoUsesABackupUp(t *testing.T) {
 	left(t, c, "moved", "q")
 	warns(t, r.run("CLEAN.UNDO"), "FORCE AGAIN")
 	left(t, c, "moved", "q")
-	counts(t, r.both("CLEAN.UNDO FORCE AGAIN"), sweep.Counts{Matched: 2, Changed: 1, Skipped: 1})
+	counts(t, r.both("CLEAN.UNDO FORCE AGAIN"), sweep.Counts{Matched: 2, Changed: 1})
 	left(t, c, "moved", "q", "q2")
 }
 

@@ -80,7 +80,8 @@ func CleanRows(e *engine.Engine) []Row {
 			Name: "CLEAN.STATUS", Summary: "Show a job's state and counts.", Args: id,
 			Help: "`state` is `running`, `paused`, `done`, `partial` (finished, but `skipped` is not 0), `limited`, `cancelled` or `failed` (`error` says why). " +
 				"`command` is the rule as understood, with cut-offs by the server's clock.\n\n" +
-				"`scanned` counts the names that SCAN returned, `matched` the keys selected, and `changed` those changed, or that would be if `dry` is 1. " +
+				"`source` is `scan`, `keys` (names given in full, of which `absent` do not exist) or `backup`. " +
+				"`scanned` counts the names that it gave, `matched` the keys selected, and `changed` those changed, or that would be if `dry` is 1. " +
 				"A trim also counts `elements` removed and keys `emptied`; ENFORCE.TTL counts `missing_ttl` and `clamped_ttl`. " +
 				"Keys are left alone as `unknown` (the filter could not be evaluated), `protected`, `skipped` (`warnings` says why) or `errors` (the server refused).\n\n" +
 				"`progress` is an estimate from 0 to 100, `sample` lists changed names, and `rules` has each named rule's own counts. " +
