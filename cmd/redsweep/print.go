@@ -132,5 +132,8 @@ func counts(c *sweep.Counts, dry bool) (pairs [][]string) {
 		}
 		pairs = append(pairs, []string{name, humanize.Comma(n)})
 	}
+	if c.Absent > 0 {
+		pairs = append(pairs, []string{"absent", humanize.Comma(c.Absent)})
+	}
 	return pairs
 }

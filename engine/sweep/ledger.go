@@ -167,7 +167,9 @@ func (l *ledger) conclude(limited bool) error {
 	l.concluded = true
 	if c := l.total; c.Matched+c.Protected == 0 && l.firstError == nil && len(l.sentences) == 0 && !limited {
 		why := "nothing matched"
-		if c.Scanned == 0 {
+		if c.Scanned == 0 && c.Absent > 0 {
+			why += "; check the database; a name without a wildcard must be the whole name, and KEY takes no wildcards"
+		} else if c.Scanned == 0 {
 			why += "; check the database, and that the pattern covers the whole name, as in *cache:*"
 		}
 		l.sentences = append(l.sentences, why)

@@ -29,6 +29,7 @@ func TestKnownNamesNeedNoScan(t *testing.T) {
 		equal(t, "undone", r.run("CLEAN.UNDO").Changed, 3)
 		counts(t, r.both("CLEAN.RUN KEY list KEY b LTRIM 1 -1"), sweep.Counts{Matched: 1, Changed: 1, Elements: 1})
 		equal(t, "a name means what it says", r.run("CLEAN.RUN KEY queue:default DEL").Changed, 1)
+		warns(t, r.run("CLEAN.RUN KEY a? DEL"), "KEY takes no wildcards")
 		for _, s := range on.servers {
 			equal(t, "SCAN commands", s.Calls("scan"), 0)
 		}
