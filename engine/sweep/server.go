@@ -45,6 +45,8 @@ func (s *server) probe(conn *upstream.Conn, plan *rules.Plan) (err error) {
 		Restore:     s.features.Has(upstream.Restore),
 		NoTouch:     conn.NoTouch,
 		EvictsByTTL: memory.EvictsByTTL(),
+
+		SummedDeadlines: !s.features.Has(upstream.Deadlines),
 	}
 	touches := func(r *rules.Rule) bool { return r.Touches() || r.Backup && !plan.Dry }
 	s.spoilsIdle = !conn.NoTouch && uses(plan, fact.Idle) && anyRule(plan, touches)

@@ -65,8 +65,8 @@ func TestAScanSuppliesTheTypeThatMostKeysHave(t *testing.T) {
 	const keys, queues = 30_000, 300
 	redistest.Fill(t, server.Client, "k", keys)
 	redistest.FillWith(t, server.Client, queues, func(p redis.Pipeliner, i int) { p.RPush(ctx, fmt.Sprint("queue:", i), "j") })
-	status := open(t, server.URL()).run("ENFORCE.TTL MATCH * DEFAULT 1h")
-	counts(t, status, sweep.Counts{Matched: keys + queues, Changed: keys, MissingTTL: keys, Skipped: queues})
+	status := open(t, server.URL()).run("CLEAN.DRY MATCH * DEL FORCE ALL")
+	counts(t, status, sweep.Counts{Matched: keys + queues, Changed: keys, Skipped: queues})
 	equal(t, fmt.Sprint(server.Calls("type"), " TYPE commands are few"), server.Calls("type") < keys/2, true)
 }
 

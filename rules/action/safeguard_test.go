@@ -90,6 +90,8 @@ func TestUndo(t *testing.T) {
 	)
 	undo(action.Saved{Before: clock + 900, After: clock + 50}, row{"", at(clock + 50), "expireat now+900 guarded"}, row{"FORCE GONE", gone, "skip"})
 	undo(action.Saved{Before: clock, After: clock + 50}, row{"", at(clock + 50), "skip"})
+	summed := setting{judge: rules.Judge{Can: fact.Abilities{SummedDeadlines: true}}, form: rules.Undo, saved: &action.Saved{Before: -1, After: clock + 500}}
+	summed.run(t, row{"", at(clock + 400), "persist guarded"}, row{"", at(clock + 399), "skip"})
 
 	persisted := setting{judge: rules.Judge{Can: modern, Guarded: true}}.run(t, row{"PERSIST BACKUP", at(clock + 50), "persist guarded dumped"})
 	undo(persisted.Save(), row{"", at(-1), "expireat now+50 guarded dumped"}, row{"", rewritten, "skip"})

@@ -25,22 +25,24 @@ func (Undo) Decide(k fact.Reader, turn Turn) Decision {
 		return Decision{}
 	case k.Gone():
 		return restoreKey(k, saved, overdue)
-	case saved.Earlier != nil && sameDeadline(deadline, saved.Earlier.After):
+	case saved.Earlier != nil && sameDeadline(k, deadline, saved.Earlier.After):
 		return restoreDeadline(k, saved.Earlier, overdue)
 	case !saved.Deleted:
 		return restoreDeadline(k, saved, overdue)
-	case saved.MayStand && sameDeadline(deadline, saved.Before) && isBack(k, saved):
+	case saved.MayStand && sameDeadline(k, deadline, saved.Before) && isBack(k, saved):
 		return Decision{}
 	}
 	return Decision{Skip: Rewritten}
 }
 
-// sameDeadline allows for a server without PEXPIRETIME, which gives a deadline as a sum of two readings.
-func sameDeadline(a, b int64) bool {
+// sameDeadline allows for a record, or a reading, from a server without PEXPIRETIME.
+func sameDeadline(k fact.Reader, a, b int64) bool {
 	if a == fact.NoTTL || b == fact.NoTTL {
 		return a == b
 	}
-	return max(a-b, b-a) <= 2
+	const rounding, stall = 2, 100 // milliseconds
+	apart := max(a-b, b-a)
+	return apart <= rounding || apart <= stall && k.Can().SummedDeadlines
 }
 
 func leave(guard safeguard.Set, why string) Decision {
@@ -71,9 +73,9 @@ func isBack(k fact.Reader, saved *Saved) bool {
 
 func restoreDeadline(k fact.Reader, saved *Saved, overdue bool) Decision {
 	deadline, _, _ := k.Deadline()
-	stands := sameDeadline(deadline, saved.After)
+	stands := sameDeadline(k, deadline, saved.After)
 	switch {
-	case !stands && sameDeadline(deadline, saved.Before):
+	case !stands && sameDeadline(k, deadline, saved.Before):
 		return Decision{}
 	case !stands:
 		return leave(0, "its TTL is no longer the one that the job set")
