@@ -21,7 +21,16 @@ type scoreTrim struct{ min, max scoreBound }
 
 type scoreBound struct {
 	expr.Number
-	open string // "(" or ""
+	open  string // "(" or ""
+	fixed string // its word, if that is the same for every key
+}
+
+// word is the bound as the server takes it, given its value for a key.
+func (b *scoreBound) word(value float64) string {
+	if b.fixed != "" {
+		return b.fixed
+	}
+	return b.open + text.Score(value)
 }
 
 // scoreCursor is the part of the range that is left.
@@ -50,6 +59,9 @@ func parseScoreBound(scope *expr.Scope, word *string) (b scoreBound, err error) 
 	default:
 		b.Number, err = scope.Number(&number)
 	}
+	if value, same := b.Fixed(); same {
+		b.fixed = b.word(value)
+	}
 	*word = b.open + number
 	return b, err
 }
@@ -71,7 +83,7 @@ func (a *scoreTrim) Decide(k fact.Reader, turn Turn) Decision {
 	if turn.Trial {
 		return Decision{Skip: a.checkHighest(sizing, low, high, true)}
 	}
-	at = scoreCursor{from: a.min.open + text.Score(low), to: a.max.open + text.Score(high)}
+	at = scoreCursor{from: a.min.word(low), to: a.max.word(high)}
 	if (a.min.IsTime || a.max.IsTime) && !k.Forces(safeguard.Units) {
 		skip := a.checkUnits(sizing, at, low, high)
 		if skip.Why != "" || k.Waiting() {
