@@ -1,8 +1,6 @@
 package sweep
 
 import (
-	"slices"
-
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -19,7 +17,7 @@ type route struct {
 }
 
 func newStops(plan *rules.Plan, pass *rules.Pass, l *limits) []stop {
-	someWrite := slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return !r.DryRun })
+	someWrite := anyRule(plan, func(r *rules.Rule) bool { return !r.DryRun })
 	stops := make([]stop, len(pass.Rules))
 	for position, index := range pass.Rules {
 		r := plan.Rules[index]
