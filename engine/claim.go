@@ -107,7 +107,7 @@ func (c *claims) send(ctx context.Context, patience time.Duration, verb, name st
 		request := &upstream.Request{DB: c.db, Key: key}
 		replies, err := c.batcher.Do(request.Add(append([]string{verb, key}, args...)...))
 		if err != nil {
-			passing := upstream.Broken(err) || upstream.Unready(err) || upstream.Redirected(err)
+			passing := upstream.Passing(err) || upstream.Redirected(err)
 			return passing, fmt.Errorf("%s %s: %w", strings.ToUpper(verb), text.Brief(key), err)
 		}
 		reply = replies[0]

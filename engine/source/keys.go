@@ -49,7 +49,7 @@ func (k *Keys) Next(ctx context.Context) (Page, error) {
 	page := Page{Kind: k.kind, Last: len(names) == len(k.left)}
 	for i, reply := range k.wire.Send(0) {
 		switch {
-		case upstream.Broken(reply.Err) || upstream.Unready(reply.Err) || upstream.Absent(reply.Err):
+		case upstream.Passing(reply.Err) || upstream.Absent(reply.Err):
 			return Page{}, explain(reply.Err, "TYPE", k.lane.Node, k.db)
 		case reply.Text == "none":
 			page.Work.Absent++

@@ -78,7 +78,7 @@ func explain(err error, command string, node *upstream.Node, db int) error {
 		return err
 	case db > 0 && (strings.Contains(text, "out of range") || strings.Contains(text, "cluster mode")):
 		return fmt.Errorf("%s has %w %d: %w", node.Addr, ErrNoDatabase, db, err)
-	case upstream.Broken(err) || upstream.Unready(err):
+	case upstream.Passing(err):
 		return fmt.Errorf("%s: %w", command, err)
 	}
 	return upstream.Finalf("%s refused %s: %w", node.Addr, command, err)

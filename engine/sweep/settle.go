@@ -161,7 +161,7 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 	case upstream.Broken(err) && writing:
 		s.stop(err)
 		s.unanswered(it)
-	case upstream.Broken(err) || upstream.Unready(err):
+	case upstream.Passing(err):
 		s.stop(err)
 		s.move(it, keyEvent{kind: putOff})
 	case code == "BUSYKEY":

@@ -27,7 +27,7 @@ func (u *Upstream) Now(ctx context.Context, patience time.Duration) (time.Time, 
 			topology = cmp.Or(latest, topology)
 		}
 		now, err = earliestClock(ctx, topology.Primaries)
-		return !errors.Is(err, ErrNoClock) && (Broken(err) || Unready(err)), err
+		return !errors.Is(err, ErrNoClock) && Passing(err), err
 	})
 	return now, err
 }
@@ -58,7 +58,7 @@ func (n *Node) clock(ctx context.Context) (time.Time, error) {
 	}
 	defer conn.Release()
 	now, err := Time(new(conn.Do("time")))
-	if err == nil || Broken(err) || Unready(err) {
+	if err == nil || Passing(err) {
 		return now, err
 	}
 	reply := conn.Do("info", "server")

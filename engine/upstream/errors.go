@@ -59,6 +59,9 @@ func unknownCommand(err error) bool {
 	return strings.Contains(text, "unknown") || strings.Contains(text, "not available")
 }
 
+// Passing reports whether a failure may pass by itself: the connection broke, or the server is not ready.
+func Passing(err error) bool { return Broken(err) || Unready(err) }
+
 // Unready reports whether the server refused the command for a reason that passes, as in a failover.
 func Unready(err error) bool {
 	switch Code(err) {

@@ -55,7 +55,7 @@ type Keyspace struct{ Keys, WithTTL, WithFieldTTLs int64 }
 // ReadInfo sends one INFO.
 func ReadInfo(conn *Conn) (Info, error) {
 	reply := conn.Do("info")
-	if Broken(reply.Err) || Unready(reply.Err) {
+	if Passing(reply.Err) {
 		return Info{}, reply.Err
 	}
 	return parseInfo(reply.Text), nil
