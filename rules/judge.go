@@ -33,6 +33,8 @@ type Judge struct {
 	// MayTouch means that a key which is about to change may be read, though that resets its idle time.
 	MayTouch   bool
 	BackupKeep time.Duration
+	// Preview has the first step that a dry run would trim from a key name a few of its elements, in Decision.Removed.
+	Preview bool
 
 	queues  queue.Finder
 	inquiry fact.Inquiry // kept here so that a decision allocates nothing
@@ -105,9 +107,12 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 
 // act has the action decide a key that has passed the filter, and takes the last looks at one that is about to change.
 func (j *Judge) act(r *Rule, k *Key) Verdict {
-	turn := action.Turn{Blind: j.mayWriteBlind(r, k), Trial: j.Trial, Saved: k.Saved}
+	turn := action.Turn{Blind: j.mayWriteBlind(r, k), Trial: j.Trial, Saved: k.Saved, Dry: j.Dry || r.DryRun}
 	if k.Begun() {
 		turn.Cursor = k.progress.cursor
+	}
+	if r.Trims() {
+		turn.Recall = j.recall(r, k, turn.Dry)
 	}
 	k.Decision = r.action.Decide(j.inquiry.Reader(), turn)
 	switch {
@@ -119,8 +124,13 @@ func (j *Judge) act(r *Rule, k *Key) Verdict {
 		return Undecided
 	case !r.Writes():
 		k.Queue = j.framework(r, k)
+	case k.Busy && j.Guarded && k.Edit.Op != action.OpNone && !j.safeUnwatched(k):
+		k.Decision = action.Decision{Skip: safeguard.KeptWriting}
 	case k.Edit.Op != action.OpNone:
 		j.protect(r, k)
+	}
+	if turn.Recall == action.RecallFew && k.Inverse != nil {
+		k.Removed = k.Inverse.Preview()
 	}
 	if k.Skip.Guard&r.Spare != 0 {
 		k.Skip, k.Spared = safeguard.Skip{}, true
@@ -129,11 +139,28 @@ func (j *Judge) act(r *Rule, k *Key) Verdict {
 	if k.Edit.Op == action.OpNone || k.Want != 0 {
 		return Selected
 	}
-	k.Edit.Rests = k.rests
+	k.Edit.Rests |= k.rests
 	if k.rests&fact.Idle != 0 && j.sharesIdleTime(k) {
 		return Undecided
 	}
 	return Selected
+}
+
+// recall says how much a trim must find out about what it removes.
+func (j *Judge) recall(r *Rule, k *Key, dry bool) action.Recall {
+	switch {
+	case dry && j.Preview && k.Pretend.Removed == 0: // after that, the ranks are no longer the server's
+		return action.RecallFew
+	case !dry && r.Backup && j.Guarded:
+		j.inquiry.Reader().Unguarded().Need(fact.Deadline) // with the first reads, to save a round trip
+		return action.RecallAll
+	}
+	return action.RecallNone
+}
+
+// safeUnwatched reports whether the edit has a way to do without WATCH, and rests on nothing that would need it.
+func (j *Judge) safeUnwatched(k *Key) bool {
+	return k.MayGoUnwatched() && j.inquiry.Rests&^fact.Type == 0
 }
 
 // mayWriteBlind reports whether a TTL edit may go out without the TTL having been read.

@@ -24,6 +24,8 @@ type Key struct {
 	ReadFirst bool
 	// ValueSaved means that an earlier rule's backup record holds the value.
 	ValueSaved bool
+	// Busy means that WATCH has been given up for the key. It gets only edits that are safe without.
+	Busy bool
 
 	noQueue  bool      // it has been seen to hold no framework's work
 	rests    fact.Set  // what the last decision read with a guard
@@ -35,6 +37,9 @@ type progress struct {
 	cursor any
 	start  fact.Start
 }
+
+// MayGoUnwatched reports whether the edit can be made, and recorded, without WATCH.
+func (k *Key) MayGoUnwatched() bool { return k.Witness != nil || k.Edit.OnlyAdds }
 
 // Forget drops the facts, so that they are read again. A known type is kept if keepType.
 func (k *Key) Forget(keepType bool) {
@@ -74,7 +79,7 @@ func (k *Key) Shortens() bool {
 func (k *Key) Begun() bool { return k.progress != nil }
 
 // Rewind forgets those steps, for another rule or a new start.
-func (k *Key) Rewind() { k.progress = nil }
+func (k *Key) Rewind() { k.progress, k.Busy = nil, false }
 
 // Advance moves a big key on to its next step.
 func (k *Key) Advance() {

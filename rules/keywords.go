@@ -58,9 +58,9 @@ const MaxSample = 100_000
 // Keywords is the whole grammar. Clauses are applied and printed in this order,
 // so a row may rely on those above it.
 var Keywords = []Keyword{
-	{"MATCH", []string{"glob"}, Selection, sweeps, true, "names that match Redis's glob; several MATCH, PREFIX and KEY are a union",
+	{"MATCH", []string{"glob"}, Selection, sweeps | Undo, true, "names that match Redis's glob; several MATCH, PREFIX and KEY are a union",
 		func(p *parser, v []string) error { return p.glob(&p.rule.match, &v[0]) }},
-	{"PREFIX", []string{"text"}, Selection, sweeps, true, "names that start with this literal text",
+	{"PREFIX", []string{"text"}, Selection, sweeps | Undo, true, "names that start with this literal text",
 		func(p *parser, v []string) error { return p.literalName(&v[0], "*") }},
 	{"KEY", []string{"name"}, Selection, sweeps, true, "this literal name. Names alone, like a MATCH with no wildcard, need no scan",
 		func(p *parser, v []string) error { return p.literalName(&v[0], "") }},
@@ -119,8 +119,9 @@ var Keywords = []Keyword{
 		func(p *parser, v []string) error { return count(&p.rule.Load, strings.TrimSuffix(v[0], "%"), 1, 100) }},
 	{"SAMPLE", []string{"n"}, Option, Clean | Enforce | Undo, false, "how many changed names the reply lists (10), up to 100000",
 		func(p *parser, v []string) error { return count(&p.rule.Sample, v[0], 0, MaxSample) }},
-	{"BACKUP", nil, Option, Clean | Enforce, false, "record deletions and TTL changes first, so that CLEAN.UNDO can put them back",
+	{"BACKUP", nil, Option, Clean | Enforce, false, "record each change first, so that CLEAN.UNDO can take it back",
 		func(p *parser, _ []string) error { p.rule.Backup = true; return nil }},
+	{"AS", []string{"prefix"}, Option, Undo, false, "restore each key, or the elements that it lost, as a new key with this text before its name", parseAs},
 	{"FORCE", []string{"safeguard"}, Option, sweeps | Undo, true,
 		"lift one safeguard: of a sweep, " + strings.Join(ForceWords, ", ") + "; of an undo, " + strings.Join(undoWords, ", "), parseForce},
 	{"SPARE", []string{strings.Join(spareWords, "|")}, Option, Clean | Enforce, true,

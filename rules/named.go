@@ -98,13 +98,10 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 			continue
 		}
 		r, err := n.rule(env)
-		if err == nil {
-			r.Backup = r.Backup || q.Backup
-			err = r.checkBackup()
-		}
 		if err != nil {
 			return nil, fmt.Errorf("rule %s: %w", text.Brief(n.Name), err)
 		}
+		r.Backup = r.Backup || q.Backup
 		chosen, taken = append(chosen, r), append(taken, n.Args...)
 	}
 	for _, g := range q.names {

@@ -179,14 +179,7 @@ func (p *parser) finish() error {
 	if !t.Harmless && r.Force&safeguard.All == 0 && r.regex == nil && r.where == nil && slices.ContainsFunc(r.match, (*Glob).everything) {
 		return errors.New("this selects every key; narrow the pattern, or add FORCE ALL if you mean it")
 	}
-	return cmp.Or(r.checkSpare(), r.checkBackup())
-}
-
-func (r *Rule) checkBackup() error {
-	if r.Backup && r.Trims() {
-		return errors.New("BACKUP works with DEL and TTL changes, not with a trim: removed elements cannot be put back")
-	}
-	return nil
+	return r.checkSpare()
 }
 
 func (p *parser) glob(into *Globs, word *string) error {

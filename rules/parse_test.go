@@ -89,7 +89,6 @@ var refusals = map[string]string{
 	"CLEAN.RUN MATCH a DEL TYPE hashes":                    "did you mean hash",
 	"CLEAN.RUN MATCH a DEL DB 3-1":                         "databases",
 	"CLEAN.RUN MATCH a TYPE set LTRIM 0 1":                 "contradicts",
-	"CLEAN.RUN MATCH a LTRIM 0 1 BACKUP":                   "not with a trim",
 	"CLEAN.RUN MATCH a LTRIM 0 1.5":                        "whole number",
 	"CLEAN.RUN MATCH a LTRIM 0 'int(1/0)'":                 "divided by zero",
 	"CLEAN.RUN MATCH a LTRIM 010 0x10":                     "decimal",

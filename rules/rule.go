@@ -45,6 +45,7 @@ type Options struct {
 	Sample      int
 	Top         int
 	Backup      bool
+	As          string // the prefix under which an undo restores
 	Force       safeguard.Set
 	Spare       safeguard.Set // safeguards whose keys the user expects
 }

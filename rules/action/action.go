@@ -52,6 +52,9 @@ type Turn struct {
 	Trial bool
 	// Saved is the backup record, in an undo.
 	Saved *Saved
+	// Dry means that the key's earlier steps were not really made.
+	Dry    bool
+	Recall Recall
 }
 
 // Decision is one step on one key. The zero value leaves the key as it is.
@@ -66,6 +69,12 @@ type Decision struct {
 	Unknown, Unjudged      bool
 	MissingTTL, ClampedTTL bool
 	Persistent             bool // for a report
+
+	// Inverse is what a trim removes, as far as Turn.Recall asks. Removed is the first few of that, for display.
+	Inverse *Removal
+	Removed []string
+	// Witness is nil if BACKUP needs WATCH for the edit.
+	Witness *Witness
 
 	digest string // for Record
 }

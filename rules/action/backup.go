@@ -19,13 +19,27 @@ type Saved struct {
 	// Digest tells, after PERSIST, whether the key is still as we left it: any SET also leaves no TTL.
 	Digest        string
 	Before, After int64
+	// Removal is nil unless the edit was a trim.
+	Removal *Removal
 
+	// Copy means that it is restored under another name. More means that the key has further records.
+	Copy, More bool
+	// Follows means that this undo has put back another record of the key already.
+	Follows bool
 	// LengthOnly means that the digest is of backup format 1, which has a collection's length and not its content.
 	LengthOnly bool
 	// MayStand means that the write may never have been made, or may have been undone already.
 	MayStand bool
 	// Earlier is the edit before one that may never have been made, or nil.
 	Earlier *Saved
+}
+
+// Bytes is how much data it holds.
+func (s *Saved) Bytes() int64 {
+	if s.Removal != nil {
+		return s.Removal.Bytes()
+	}
+	return int64(len(s.Dump))
 }
 
 // bigElements stands in for fact.BigBytes where the server will not tell sizes.
@@ -52,6 +66,7 @@ func (b Backup) Prepare(k fact.Reader, d *Decision) {
 		if b.tooBigToDump(k) {
 			*d = Decision{Skip: safeguard.TooBig("BACKUP would dump a key of over 1 MB")}
 		}
+	case OpTrim: // the action has read the rest
 	case OpPersist:
 		if !b.Dry {
 			d.digest = digest(k)
@@ -102,6 +117,11 @@ func measure(k fact.Reader) (size int64, big, ok bool) {
 func Record(d *Decision, f *fact.Facts) Saved {
 	saved := Saved{Deleted: d.Edit.Op == OpUnlink, Before: f.Deadline, After: fact.NoTTL}
 	switch d.Edit.Op {
+	case OpTrim:
+		const perElement = 100 // about the most that the server adds to one
+		saved.Removal, saved.After = d.Inverse, f.Deadline
+		saved.Size = d.Inverse.Bytes() + perElement*int64(len(d.Inverse.Elements))
+		return saved
 	case OpPersist:
 		saved.Digest = d.digest
 		return saved

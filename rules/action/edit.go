@@ -14,6 +14,7 @@ const (
 	OpPersist     // remove the TTL
 	OpTrim        // send Args
 	OpRestore     // bring back Key.Saved
+	OpPutBack     // send Args, which add elements
 )
 
 // Condition is a test of the TTL that the server can make along with the write.
@@ -32,14 +33,18 @@ type Edit struct {
 	Op     Op
 	When   Condition
 	Millis int64
-	Args   []string // OpTrim: the whole command
-	// Elements is how many elements it removes, and Empties whether they are the last.
+	Args   []string // the whole command
+	// Ahead are commands that go before it, in the same transaction.
+	Ahead [][]string
+	// Elements is how many elements it removes or adds, and Empties whether they are the last.
 	Elements int64
 	Empties  bool
 	// Blind means that the TTL was not read, so only the server's reply says whether the edit applied.
 	// If it did not and Recheck is set, the key may need another edit.
 	Blind, Recheck bool
-	// Rests are the facts which, if they change first, make the edit wrong. The judge fills it in.
+	// OnlyAdds means that it replaces nothing and makes no key, whatever has been written since the key was read.
+	OnlyAdds bool
+	// Rests are the facts which, if they change first, make the edit wrong. The judge adds all that was read with a guard.
 	Rests fact.Set
 }
 

@@ -52,21 +52,27 @@ func (a *elementTrim) Decide(k fact.Reader, turn Turn) Decision {
 	if !ok {
 		return d
 	}
-	args, next := []string{a.remove, k.Name()}, page.At(0).Text
+	removal, next := &Removal{Kind: a.kind, Length: n}, page.At(0).Text
 	elements := filterFieldsLast(paging, page.At(1), next == "0")
 	for i := 0; i < len(elements.Items); i += a.width {
-		element := expr.Element{Name: elements.At(i).Text, Detail: elements.At(i + 1).Text}
+		element := expr.Element{Name: elements.At(i).Text}
+		if a.width > 1 {
+			element.Detail = elements.At(i + 1).Text
+		}
 		yes, known := a.filter.Test(k, element)
 		if k.Stopped() {
 			return d
 		}
 		if yes {
-			args = append(args, element.Name)
+			removal.Elements = append(removal.Elements, Element{Name: element.Name, Value: element.Detail})
 		}
 		d.Unjudged = d.Unjudged || !known
 	}
-	if len(args) > 2 {
-		d.Edit = trim(int64(len(args)-2), n, args...)
+	if len(removal.Elements) > 0 {
+		d.Edit, d.Inverse = removal.byName(a.remove, k.Name()), removal
+	}
+	if d.Inverse != nil && turn.Recall == RecallAll {
+		a.complete(paging, &d)
 	}
 	switch next {
 	case "0", "":
@@ -76,6 +82,24 @@ func (a *elementTrim) Decide(k fact.Reader, turn Turn) Decision {
 		d.Next = elementCursor{next, at.page.after(page), d.Unjudged}
 	}
 	return d
+}
+
+// complete adds what BACKUP needs beyond the page. A member of a set is its name, so nothing unrecorded can go with it.
+func (a *elementTrim) complete(k fact.Reader, d *Decision) {
+	fields := d.Inverse.Elements
+	switch {
+	case a.kind == "set":
+		d.Witness = &Witness{Read: append([]string{"smismember", k.Name()}, namesOf(fields)...)}
+	case a.kind == "hash" && k.Can().FieldTTLs:
+		args := append([]string{"hpexpiretime", k.Name(), "fields", itoa(int64(len(fields)))}, namesOf(fields)...)
+		deadlines, _ := k.Read(int64(len(fields)), args...)
+		for i := range fields {
+			const longAgo = 1 // for a field that has just expired
+			if deadline := deadlines.At(i).Int; deadline != fact.NoTTL {
+				fields[i].Deadline = max(longAgo, deadline)
+			}
+		}
+	}
 }
 
 // filterFieldsLast moves the fields that hget has read to the last page, because every step needs them.

@@ -2,6 +2,7 @@ package action
 
 import (
 	"math"
+	"slices"
 
 	"github.com/redsweep/redsweep/rules/expr"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -49,6 +50,12 @@ func (a *lrem) Decide(k fact.Reader, turn Turn) (d Decision) {
 		at = lremCursor{int64(count), int64(len(found.Items))}
 	}
 	removed := min(at.remaining, Step)
+	if turn.Recall == RecallAll && removed > 0 {
+		return a.recordedStep(sizing, at, n)
+	}
+	if turn.Recall == RecallFew {
+		d.Inverse = a.removal(min(few, removed), n)
+	}
 	count := removed
 	switch {
 	case removed == 0:
@@ -62,5 +69,30 @@ func (a *lrem) Decide(k fact.Reader, turn Turn) (d Decision) {
 		d.Next = lremCursor{at.count, at.remaining - removed}
 	}
 	d.Edit = trim(removed, n, "lrem", k.Name(), itoa(count), a.value)
+	return d
+}
+
+func (a *lrem) removal(count, n int64) *Removal {
+	return &Removal{Kind: "list", Length: n, Inside: true, Elements: slices.Repeat([]Element{{Name: a.value}}, int(count))}
+}
+
+// recordedStep counts the items afresh, and removes no more than that.
+func (a *lrem) recordedStep(k fact.Reader, at lremCursor, n int64) (d Decision) {
+	most := min(at.remaining, Step, 1+pageBytes/int64(1+len(a.value)))
+	find := func(count int64) []string { return []string{"lpos", k.Name(), a.value, "count", itoa(count)} }
+	found, _ := k.Read(n/10, find(most)...)
+	removed := int64(len(found.Items))
+	if removed == 0 {
+		return d
+	}
+	if removed == most && removed < at.remaining {
+		d.Next = lremCursor{at.count, at.remaining - removed}
+	}
+	count := removed
+	if at.count < 0 {
+		count = -removed
+	}
+	d.Edit = trim(removed, n, "lrem", k.Name(), itoa(count), a.value)
+	d.Inverse, d.Witness = a.removal(removed, n), &Witness{Read: find(removed)}
 	return d
 }

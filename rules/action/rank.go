@@ -2,6 +2,7 @@ package action
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/redsweep/redsweep/rules/expr"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -21,6 +22,7 @@ type rankTrim struct {
 type rankCursor struct {
 	start, stop int64
 	goal        goal
+	stride      stride
 }
 
 // RankTrim reads LTRIM for a list, or ZREMRANGEBYRANK for a zset.
@@ -64,25 +66,101 @@ func (a *rankTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 		return Decision{}
 	case removed > Step && oppositeEnds && !k.Forces(safeguard.Big):
 		return Decision{Skip: safeguard.TooBig("the ranks count from opposite ends of a huge key")}
-	case removed > Step && !oppositeEnds:
-		start, stop, at = step(at, n)
+	}
+	size := at.stride.size(turn.Recall)
+	stepped := removed > size && !oppositeEnds
+	if turn.Recall == RecallAll {
+		// A record is of bounded size, whatever has been pushed since the last step, and of one end of a list.
+		stepped = removed > size || a.kind == "list" && start != 0 && stop != -1
+		at.goal = goal(max(at.goal.from(n), n-3*size))
+		if oppositeEnds {
+			at.start = max(0, n+start)
+		}
+	}
+	next := at
+	if stepped {
+		start, stop, next = step(at, n, size)
 		removed = a.removes(start, stop, n)
-		at.goal = goal(n - removed)
-		d.Next = at
 	}
 	d.Edit = trim(removed, n, command, k.Name(), itoa(start), itoa(stop))
+	a.recall(k.Unguarded(), &d, turn.Recall, rankCursor{start: start, stop: stop, stride: at.stride}, n)
+	if stepped {
+		next.goal, next.stride = goal(n-removed), at.stride.after(d.Inverse)
+		d.Next = next
+	}
 	return d
+}
+
+// recall reads what the step's command removes from n elements.
+func (a *rankTrim) recall(k fact.Reader, d *Decision, recall Recall, step rankCursor, n int64) {
+	if recall == RecallNone {
+		return
+	}
+	d.Inverse = &Removal{Kind: a.kind, Length: n}
+	name, start, stop := k.Name(), itoa(step.start), itoa(step.stop)
+	switch {
+	case recall == RecallFew:
+		d.Inverse.Elements = a.firstRemoved(k, step, n, min(few, d.Edit.Elements))
+	case a.kind == "zset":
+		d.Inverse.Elements = elementsOf(step.stride.read(k, d.Edit.Elements, "zrange", name, start, stop, "withscores").Items, 2)
+		d.Witness = &Witness{Stash: func(to string) []string { return []string{"zrangestore", to, name, start, stop} }}
+	default:
+		recallEnd(k, d, step)
+	}
+}
+
+// firstRemoved reads the lowest ranks that the step removes, as far as they are in one run.
+func (a *rankTrim) firstRemoved(k fact.Reader, step rankCursor, n, count int64) []Element {
+	command, first := "zrange", max(0, absolute(step.start, n))
+	switch {
+	case a.kind == "zset":
+	case first == 0:
+		command, first = "lrange", max(0, absolute(step.stop, n)+1)
+	default:
+		command, first, count = "lrange", 0, min(count, first)
+	}
+	return elementsOf(step.stride.read(k, count, command, k.Name(), itoa(first), itoa(first+count-1)).Items, 1)
+}
+
+// recallEnd reads the items that an LTRIM cuts off one end, with their neighbour.
+func recallEnd(k fact.Reader, d *Decision, step rankCursor) {
+	r, name := d.Inverse, k.Name()
+	r.Tail = step.start == 0
+	from, to := int64(0), step.start
+	if r.Tail {
+		from, to = step.stop, -1
+	}
+	r.Elements = elementsOf(step.stride.read(k, d.Edit.Elements, "lrange", name, itoa(from), itoa(to)).Items, 1)
+	if !r.Tail {
+		slices.Reverse(r.Elements)
+	}
+	if d.Edit.Empties {
+		return
+	}
+	r.cutAt(r.Elements)
+	// Only a cut that is given by how many to keep is sure to leave a neighbour.
+	order, neighbour := "asc", step.stop
+	if !r.Tail {
+		order, neighbour = "desc", -step.start-1
+	}
+	if neighbour >= 0 {
+		d.Witness = &Witness{Stash: func(to string) []string {
+			return []string{"sort", name, "by", "nosort", order, "limit", itoa(neighbour), "-1", "store", to}
+		}}
+	}
+}
+
+// absolute counts a rank from the first of n elements.
+func absolute(rank, n int64) int64 {
+	if rank < 0 {
+		return rank + n
+	}
+	return rank
 }
 
 // removes is how many of n elements the command would remove, as Redis counts ranks.
 func (a *rankTrim) removes(start, stop, n int64) int64 {
-	if start < 0 {
-		start += n
-	}
-	if stop < 0 {
-		stop += n
-	}
-	span := max(0, min(stop, n-1)-max(start, 0)+1)
+	span := max(0, min(absolute(stop, n), n-1)-max(absolute(start, n), 0)+1)
 	if a.kind == "list" {
 		return n - span
 	}
@@ -91,43 +169,43 @@ func (a *rankTrim) removes(start, stop, n int64) int64 {
 
 // listStep returns the range that the next LTRIM keeps. An end that is given by how many
 // to keep goes first, because it counts from the other end, which must still be whole.
-func listStep(at rankCursor, n int64) (from, to int64, next rankCursor) {
+func listStep(at rankCursor, n, size int64) (from, to int64, next rankCursor) {
 	start, stop := at.start, at.stop
 	next = at
 	switch {
 	case stop >= 0 && n > stop+1:
-		last := max(stop, at.goal.from(n)-1-Step)
+		last := max(stop, at.goal.from(n)-1-size)
 		if last == stop {
 			next.stop = -1
 		}
 		return 0, last, next
 	case start < 0 && n > -start:
-		keep := max(-start, at.goal.from(n)-Step)
+		keep := max(-start, at.goal.from(n)-size)
 		if keep == -start {
 			next.start = 0
 		}
 		return -keep, -1, next
 	case start > 0:
-		drop := min(start, Step)
+		drop := min(start, size)
 		next.start, next.stop = min(start, n)-drop, min(stop, -1)
 		return drop, -1, next
 	}
-	drop := min(-stop-1, Step)
+	drop := min(-stop-1, size)
 	next.start, next.stop = 0, max(stop, -n-1)+drop
 	return 0, -drop - 1, next
 }
 
 // zsetStep returns the range that the next ZREMRANGEBYRANK removes.
-func zsetStep(at rankCursor, n int64) (from, to int64, next rankCursor) {
+func zsetStep(at rankCursor, n, size int64) (from, to int64, next rankCursor) {
 	start, stop := at.start, at.stop
 	next = at
 	switch {
 	case start >= 0 && stop < 0:
-		return start, min(stop, start+Step-at.goal.from(n)-1), next
+		return start, min(stop, start+size-at.goal.from(n)-1), next
 	case start >= 0:
-		next.stop = min(stop, n-1) - Step
-		return start, start + Step - 1, next
+		next.stop = min(stop, n-1) - size
+		return start, start + size - 1, next
 	}
-	next.start = max(start, -n) + Step
-	return stop - Step + 1, stop, next
+	next.start = max(start, -n) + size
+	return stop - size + 1, stop, next
 }

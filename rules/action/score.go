@@ -12,8 +12,8 @@ import (
 	"github.com/redsweep/redsweep/rules/text"
 )
 
-// manyTies is the most members that one step removes when they share a score.
-const manyTies = 3 * Step
+// tiedSteps is how many steps' worth of members go at once when they share a score.
+const tiedSteps = 3
 
 // scoreTrim is ZREMRANGEBYSCORE. Each step removes a part of the range, from the low end,
 // so it is right whatever is written meanwhile. Only what the bounds read needs a guard.
@@ -37,6 +37,7 @@ func (b *scoreBound) word(value float64) string {
 type scoreCursor struct {
 	from, to string
 	held     safeguard.Skip // why an earlier part stays
+	stride   stride
 }
 
 // ScoreTrim reads ZREMRANGEBYSCORE.
@@ -74,7 +75,7 @@ func (a *scoreTrim) Decide(k fact.Reader, turn Turn) Decision {
 	sizing := k.Unguarded()
 	at, begun := turn.Cursor.(scoreCursor)
 	if begun {
-		return at.step(sizing)
+		return at.step(sizing, turn.Recall)
 	}
 	low, high, known := bounds(k, a.min.Number, a.max.Number)
 	if !known {
@@ -90,10 +91,10 @@ func (a *scoreTrim) Decide(k fact.Reader, turn Turn) Decision {
 			return Decision{Skip: skip}
 		}
 	}
-	return at.step(sizing)
+	return at.step(sizing, turn.Recall)
 }
 
-func (at scoreCursor) step(k fact.Reader) Decision {
+func (at scoreCursor) step(k fact.Reader, recall Recall) Decision {
 	d := Decision{Skip: at.held}
 	inRange := countScores(k, at.from, at.to)
 	if inRange == 0 {
@@ -103,27 +104,66 @@ func (at scoreCursor) step(k fact.Reader) Decision {
 	if !ok {
 		return d
 	}
-	if inRange <= Step {
-		d.Edit = trim(inRange, n, "zremrangebyscore", k.Name(), at.from, at.to)
-		return d
+	size := at.stride.size(recall)
+	if inRange <= size {
+		return at.remove(k, recall, at.to, inRange, n)
 	}
-	last, _ := k.Read(Step/10, "zrangebyscore", k.Name(), at.from, at.to, "withscores", "limit", itoa(Step-1), "1")
+	last, _ := k.Read(Step/10, "zrangebyscore", k.Name(), at.from, at.to, "withscores", "limit", itoa(size-1), "1")
 	if last.At(1).Null {
 		d.Next = at // it shrank between our reads
 		return d
 	}
 	cut := last.At(1).Text
 	to, rest, removed := cut, "("+cut, countScores(k, at.from, cut)
-	if removed > manyTies {
-		if below := countScores(k, at.from, "("+cut); below > 0 {
+	if removed > tiedSteps*size {
+		below := countScores(k, at.from, "("+cut)
+		switch {
+		case k.Waiting():
+			return d
+		case below > 0:
 			to, rest, removed = "("+cut, cut, below
-		} else if !k.Forces(safeguard.Big) {
+		case removed > tiedSteps*Step && !k.Forces(safeguard.Big):
 			skip := safeguard.TooBig("thousands of members share one score")
-			return Decision{Skip: skip, Next: scoreCursor{rest, at.to, skip}}
+			return Decision{Skip: skip, Next: scoreCursor{rest, at.to, skip, at.stride}}
+		case recall == RecallAll:
+			return at.removeSomeTies(k, n)
 		}
 	}
-	d.Edit = trim(removed, n, "zremrangebyscore", k.Name(), at.from, to)
-	d.Next = scoreCursor{rest, at.to, at.held}
+	d = at.remove(k, recall, to, removed, n)
+	d.Next = scoreCursor{rest, at.to, at.held, at.stride.after(d.Inverse)}
+	return d
+}
+
+// remove takes that many of n members, up to a score.
+func (at scoreCursor) remove(k fact.Reader, recall Recall, to string, removed, n int64) Decision {
+	name := k.Name()
+	d := Decision{Skip: at.held, Edit: trim(removed, n, "zremrangebyscore", name, at.from, to)}
+	switch {
+	case k.Waiting():
+	case recall == RecallFew:
+		d.Inverse = at.lowest(k, min(few, removed), n)
+	case recall == RecallAll:
+		d.Inverse = at.lowest(k, removed, n)
+		d.Witness = &Witness{Stash: func(stash string) []string { return []string{"zrangestore", stash, name, at.from, to, "byscore"} }}
+	}
+	return d
+}
+
+// lowest reads the first members of the range.
+func (at scoreCursor) lowest(k fact.Reader, count, n int64) *Removal {
+	members := at.stride.read(k, count, "zrangebyscore", k.Name(), at.from, at.to, "withscores", "limit", "0", itoa(count))
+	return &Removal{Kind: "zset", Length: n, Elements: elementsOf(members.Items, 2)}
+}
+
+// removeSomeTies is for more members of one score than a record holds. If the step cannot grow, they go by name.
+func (at scoreCursor) removeSomeTies(k fact.Reader, n int64) Decision {
+	some := at.lowest(k, at.stride.page.count(), n)
+	next := at
+	next.stride = at.stride.after(some)
+	d := Decision{Skip: at.held, Next: next}
+	if len(some.Elements) > 0 && next.stride.page.count() < 2*at.stride.page.count() {
+		d.Edit, d.Inverse = some.byName("zrem", k.Name()), some
+	}
 	return d
 }
 

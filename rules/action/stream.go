@@ -108,7 +108,7 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 		return Decision{}
 	}
 	// An emptied stream still exists, hence the n+1 below.
-	if floor == lastID && a.minID == lastID {
+	if floor == lastID && a.minID == lastID && turn.Recall == RecallNone {
 		keep := max(a.maxLen, at.goal.from(n)-Step)
 		if keep > a.maxLen {
 			d.Next = streamCursor{at.from, at.page, goal(keep)}
@@ -142,8 +142,13 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 	if removed == at.page.count() || shrank {
 		d.Next = streamCursor{cut.String(), at.page.after(entries), at.goal}
 	}
-	if removed > 0 {
-		d.Edit = trim(removed, n+1, "xtrim", k.Name(), "minid", cut.String())
+	if removed == 0 {
+		return d
+	}
+	d.Edit = trim(removed, n+1, "xtrim", k.Name(), "minid", cut.String())
+	if turn.Recall != RecallNone {
+		d.Inverse = &Removal{Kind: "stream", Length: n, Elements: entriesOf(entries.Items[:removed])}
+		d.Witness = &Witness{Read: []string{"xrange", k.Name(), "-", entries.Items[removed-1].At(0).Text}}
 	}
 	return d
 }

@@ -40,6 +40,11 @@ type pageSize int64
 func (p pageSize) count() int64 { return cmp.Or(int64(p), 10) }
 
 // after sizes the next page from the last, to hold at most 400 elements and about 256 KB.
-func (p pageSize) after(last fact.Reply) pageSize {
-	return pageSize(max(1, min(400, 8*p.count(), p.count()*(256<<10)/max(1, last.Bytes()))))
+func (p pageSize) after(last fact.Reply) pageSize { return p.resized(last.Bytes(), 400) }
+
+// pageBytes is about the most text that a page of elements holds.
+const pageBytes = 256 << 10
+
+func (p pageSize) resized(bytes, most int64) pageSize {
+	return pageSize(max(1, min(most, 8*p.count(), p.count()*pageBytes/max(1, bytes))))
 }

@@ -9,22 +9,70 @@ import (
 )
 
 // Rewritten is why an undo leaves a key that the application has written since.
-var Rewritten = safeguard.Skip{Why: "it has been written again since, and an undo never overwrites; its record stays for a later undo"}
+var Rewritten = safeguard.Skip{Why: "it has been written again since, and an undo never overwrites; its record stays for a later undo, and " + sayAS}
 
-// Undo puts back Turn.Saved. A key that it selects and does not skip needs its record no more.
+const sayAS = "AS prefix restores it under another name"
+
+// Undo puts back a key's records, one in each step: the Turn.Saved of that step. One that it does not skip is needed no more.
 type Undo struct{}
+
+type undoCursor struct {
+	wrote    bool           // an earlier step has
+	emptied  bool           // the job took the key's last elements
+	held     safeguard.Skip // why a part of an earlier record is not back
+	finished bool           // only held is left to say
+}
 
 func (Undo) Traits() Traits { return Traits{Harmless: true} }
 
 func (Undo) Decide(k fact.Reader, turn Turn) Decision {
+	at, _ := turn.Cursor.(undoCursor)
+	if at.finished {
+		return Decision{Skip: at.held}
+	}
+	saved := turn.Saved
+	var d Decision
+	if saved.Removal != nil {
+		d = at.putBack(k, turn)
+	} else {
+		d = at.restoreWhole(k, turn)
+	}
+	if d.Skip.Why != "" {
+		// Older records build on this one, unless it is only of a deadline.
+		if saved.Deleted || saved.Removal != nil || !saved.More {
+			return d
+		}
+		at.held = d.Skip
+	}
+	at.wrote = at.wrote || d.Edit.Op != OpNone
+	at.finished = !saved.More
+	if saved.More || at.held.Why != "" {
+		d.Next = at
+	}
+	return d
+}
+
+// nameTaken keeps AS from writing into a key that it did not make.
+var nameTaken = leave(0, "a key of that name exists, and AS never overwrites; its record stays for an undo with another prefix")
+
+// ownsCopy reports whether the key that AS writes to was made by this undo.
+func (at *undoCursor) ownsCopy(saved *Saved) bool { return at.wrote || saved.Follows }
+
+func (at *undoCursor) restoreWhole(k fact.Reader, turn Turn) Decision {
 	saved := turn.Saved
 	deadline, clock, ok := k.Unguarded().Deadline() // RESTORE itself refuses a key that has come back
 	overdue := saved.Before != fact.NoTTL && saved.Before <= clock
 	switch {
 	case !ok:
 		return Decision{}
+	case k.Gone() && turn.Dry && at.wrote:
+		return Decision{} // it would be back by now
 	case k.Gone():
 		return restoreKey(k, saved, overdue)
+	case saved.Copy && saved.MayStand && saved.Dump != "" && isBack(k, saved):
+		return Decision{}
+	case saved.Copy && (saved.Deleted || !at.ownsCopy(saved)):
+		return nameTaken
 	case saved.Earlier != nil && sameDeadline(k, deadline, saved.Earlier.After):
 		return restoreDeadline(k, saved.Earlier, overdue)
 	case !saved.Deleted:
@@ -49,13 +97,17 @@ func leave(guard safeguard.Set, why string) Decision {
 	return Decision{Skip: safeguard.Skip{Guard: guard, Why: why}}
 }
 
+var pastDeadline = Decision{Note: Note{"left", "not restored, because the old deadline has passed"}}
+
 func restoreKey(k fact.Reader, saved *Saved, overdue bool) Decision {
 	switch {
 	case overdue:
-		return Decision{Note: Note{"left", "not restored, because the old deadline has passed"}}
+		return pastDeadline
+	case saved.Dump == "" && saved.Copy:
+		return leave(0, "only its deadline was recorded, so there is nothing to restore under another name")
 	case saved.Dump == "":
 		return leave(0, "it has expired or been deleted since its TTL was changed, and its value was not recorded")
-	case !saved.Deleted && !k.Forces(safeguard.Gone):
+	case !saved.Deleted && !saved.Copy && !k.Forces(safeguard.Gone):
 		return leave(safeguard.Gone, "it has expired, or been evicted or deleted, since its TTL was changed; FORCE GONE restores it as it was when the job ran")
 	}
 	return Decision{Edit: Edit{Op: OpRestore}}

@@ -44,6 +44,9 @@ type Facts struct {
 	Reads    []Read
 }
 
+// BytesPerWeight converts bytes that the server copies into elements that it handles.
+const BytesPerWeight = 512
+
 // Read is a read-only command on the key that is particular to one action or function.
 type Read struct {
 	Args   []string // the whole command

@@ -22,6 +22,9 @@ type Skip struct {
 	Why   string
 }
 
+// KeptWriting leaves a key on which no guarded write gets through.
+var KeptWriting = Skip{Why: "the application kept writing to it"}
+
 // TooBig leaves a key on which a command would stall the server.
 func TooBig(why string) Skip {
 	return Skip{Big, why + ", and no short step exists; FORCE BIG accepts the stall"}
