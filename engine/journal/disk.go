@@ -1,12 +1,16 @@
 package journal
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // heldFile is a file under an exclusive flock.
@@ -31,12 +35,25 @@ func hold(path string, flag int) (*heldFile, error) {
 	case err != nil:
 		err = &fs.PathError{Op: "lock", Path: path, Err: err}
 	default:
-		_, err = os.Stat(path) // the last holder may have renamed or removed it
+		err = stillAt(f, path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return &heldFile{f}, nil
+}
+
+// stillAt fails if the file's last holder has renamed, removed or replaced it.
+func stillAt(f *os.File, path string) error {
+	named, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	opened, err := f.Stat()
+	if err == nil && !os.SameFile(named, opened) {
+		return ErrBusy
+	}
+	return err
 }
 
 func withExt(path, ext string) string { return strings.TrimSuffix(path, filepath.Ext(path)) + ext }
@@ -48,6 +65,39 @@ func rename(path, ext string) (string, error) {
 		return path, err
 	}
 	return to, syncDir(filepath.Dir(to))
+}
+
+// replace gives a backup, or a file beside it, new content and a time in one step. The backup must be held.
+func replace(path string, written time.Time, write func(io.Writer) error) error {
+	f, err := hold(withExt(path, extNew), os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	w := bufio.NewWriterSize(f, readAhead)
+	err = cmp.Or(write(w), w.Flush(), os.Chtimes(f.Name(), time.Time{}, written), f.Sync())
+	if err != nil {
+		return errors.Join(err, remove(f.Name()))
+	}
+	_, err = rename(f.Name(), filepath.Ext(path))
+	return err
+}
+
+func content(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+}
+
+// remove is content with files that are not there.
+func remove(paths ...string) error {
+	for _, path := range paths {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 // makeDir is MkdirAll that also syncs the entry of each folder it makes.

@@ -4,13 +4,14 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"time"
 )
 
 // Version is the format that this release writes, and the newest that it reads.
-const Version = 2
+const Version = 3
 
 // Header says which job made a backup, and on which server.
 type Header struct {
@@ -28,10 +29,23 @@ type Record struct {
 	Dump          string // the DUMP payload: always if Deleted
 	Size          int64  // the memory that the value took, or 0
 	Digest        string // opaque, and optional
+	LengthOnly    bool   // the digest is of format 1
+	// Trim is the key's type, if the change removed elements. Dump then holds them: see SetRemoval.
+	Trim string
 
-	// A Reader sets these. Number counts the file's records from 0. Doubtful means that its batch has no outcome.
-	Number   int64
+	// forgotten means that nothing is left of it. It stays so that later records keep their numbers.
+	forgotten bool
+
+	// A Reader sets these. Doubtful means that its batch has no outcome.
+	Link
 	Doubtful bool
+}
+
+// Link is where a record lies. Number counts the file's records from 0.
+type Link struct {
+	Number int64
+	offset int64
+	length int64
 }
 
 const (
@@ -44,7 +58,10 @@ const (
 	kindApplied = 'A'
 	kindAborted = 'X'
 
-	flagDeleted = 1
+	flagDeleted    = 1
+	flagTrim       = 4
+	flagLengthOnly = 8
+	flagForgotten  = 16
 )
 
 var (
@@ -106,17 +123,21 @@ func (h Header) encode(b []byte) []byte {
 	return b
 }
 
+func flagIf(condition bool, flag int64) int64 {
+	if condition {
+		return flag
+	}
+	return 0
+}
+
 func appendRecords(b []byte, records []Record) []byte {
 	for i := range records {
 		r := &records[i]
-		var flags int64
-		if r.Deleted {
-			flags |= flagDeleted
-		}
+		flags := flagIf(r.Deleted, flagDeleted) | flagIf(r.Trim != "", flagTrim) | flagIf(r.LengthOnly, flagLengthOnly) | flagIf(r.forgotten, flagForgotten)
 		for _, n := range [...]int64{int64(r.DB), flags, r.Before, r.After, r.Size} {
 			b = binary.AppendVarint(b, n)
 		}
-		b = appendText(appendText(appendText(b, r.Key), r.Dump), r.Digest)
+		b = appendText(appendText(appendText(b, r.Key), r.Dump), cmp.Or(r.Trim, r.Digest))
 	}
 	return b
 }
@@ -160,7 +181,8 @@ func decodeHeader(payload []byte) (Header, bool) {
 
 // record leaves the dump in the payload unless it is wanted.
 func (d *decoder) record(version uint32, withDump bool) Record {
-	r := Record{DB: int(d.number()), Deleted: d.number()&flagDeleted != 0, Before: d.number(), After: d.number()}
+	db, flags := d.number(), d.number()
+	r := Record{DB: int(db), Deleted: flags&flagDeleted != 0, Before: d.number(), After: d.number()}
 	var key, dump, digest []byte
 	switch {
 	case version > 1:
@@ -170,18 +192,26 @@ func (d *decoder) record(version uint32, withDump bool) Record {
 	default:
 		key, digest = d.text(), d.text()
 	}
-	r.Key, r.Digest = string(key), string(digest)
+	r.Key, r.forgotten = string(key), flags&flagForgotten != 0
+	r.LengthOnly = flags&flagLengthOnly != 0 || version == 1 && len(digest) > 0
+	if flags&flagTrim != 0 {
+		r.Trim = string(digest)
+	} else {
+		r.Digest = string(digest)
+	}
 	if withDump {
 		r.Dump = string(dump)
 	}
 	return r
 }
 
-// holdsRecords reports whether payload is exactly count records.
-func holdsRecords(payload []byte, count, version uint32) bool {
-	d := decoder{rest: payload}
-	for i := uint32(0); i < count && !d.bad; i++ {
-		d.record(version, false)
+// countRecords reports whether an intent's payload is exactly its records, and counts those that are forgotten.
+func countRecords(f frame, version uint32) (forgotten int64, whole bool) {
+	d := decoder{rest: f.payload}
+	for i := uint32(0); i < f.batch.count && !d.bad; i++ {
+		if d.record(version, false).forgotten {
+			forgotten++
+		}
 	}
-	return !d.bad && len(d.rest) == 0
+	return forgotten, !d.bad && len(d.rest) == 0
 }

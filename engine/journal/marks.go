@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
 // bitset has a bit for each record of a file. It is safe for concurrent use.
@@ -58,14 +59,5 @@ func (m marks) write(path string, records int64) error {
 	for i := range m.restored {
 		data = le.AppendUint64(data, m.restored[i].Load())
 	}
-	f, err := os.OpenFile(withExt(path, extNew), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(le.AppendUint32(data, checksum(data)))
-	err = errors.Join(err, f.Sync(), f.Close())
-	if err == nil {
-		_, err = rename(f.Name(), extMarks)
-	}
-	return err
+	return replace(path, time.Now(), content(le.AppendUint32(data, checksum(data))))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 )
 
 // Reader holds one backup, against other undos and Prune, until it is closed.
@@ -61,13 +62,17 @@ func survey(src io.ReaderAt, size int64) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{Header: header, Version: int(s.version), src: src, size: size, marker: s.marker}
+	forgotten := map[uint64]int64{} // by batch, until its outcome
 	for f, ok := s.next(); ok; f, ok = s.next() {
-		id, n := f.batch.id, int64(f.batch.count)
+		id := f.batch.id
+		n := int64(f.batch.count) - f.forgotten - forgotten[id]
+		delete(forgotten, id)
 		for id >= uint64(len(r.states)) {
 			r.states = append(r.states, unseen)
 		}
 		if f.kind == kindIntent {
 			r.note(f, s.pos)
+			forgotten[id] = f.forgotten
 		}
 		switch was := r.states[id]; {
 		case f.kind == kindIntent && was == unseen:
@@ -92,17 +97,25 @@ func survey(src io.ReaderAt, size int64) (*Reader, error) {
 
 // Batches streams the applied and the doubtful batches in the order written.
 // The caller may keep them. An error ends the sequence.
-func (r *Reader) Batches() iter.Seq2[[]Record, error] {
-	whole := part{records: r.records}
-	if len(r.parts) > 0 {
-		whole.from, whole.to = r.parts[0].from, r.parts[len(r.parts)-1].to
+func (r *Reader) Batches() iter.Seq2[[]Record, error] { return r.batchesOf(r.partFrom(0), true) }
+
+// partFrom is the rest of the file, from the part that has a record.
+func (r *Reader) partFrom(number int64) part {
+	for _, p := range r.parts {
+		if number < p.first+p.records {
+			return part{from: p.from, to: r.parts[len(r.parts)-1].to, first: p.first, records: r.records - p.first}
+		}
 	}
-	return r.batchesOf(whole, true)
+	return part{}
+}
+
+func (r *Reader) scanner(from, to int64) *scanner {
+	return &scanner{src: r.src, pos: from, end: to, size: r.size, marker: r.marker, version: uint32(r.Version)}
 }
 
 func (r *Reader) batchesOf(p part, withDumps bool) iter.Seq2[[]Record, error] {
 	return func(yield func([]Record, error) bool) {
-		s := &scanner{src: r.src, pos: p.from, end: p.to, size: r.size, marker: r.marker, version: uint32(r.Version)}
+		s := r.scanner(p.from, p.to)
 		number := p.first
 		for f, ok := s.next(); ok; f, ok = s.next() {
 			if f.kind != kindIntent {
@@ -115,10 +128,12 @@ func (r *Reader) batchesOf(p part, withDumps bool) iter.Seq2[[]Record, error] {
 			}
 			d, records := decoder{rest: f.payload}, make([]Record, f.batch.count)
 			for i := range records {
+				left := int64(len(d.rest))
 				records[i] = d.record(s.version, withDumps)
-				records[i].Number, records[i].Doubtful = first+int64(i), r.states[f.batch.id] == inDoubt
+				records[i].Link = Link{first + int64(i), s.pos - left, left - int64(len(d.rest))}
+				records[i].Doubtful = r.states[f.batch.id] == inDoubt
 			}
-			if !yield(records, nil) {
+			if !yield(slices.DeleteFunc(records, func(r Record) bool { return r.forgotten }), nil) {
 				return
 			}
 		}

@@ -92,7 +92,9 @@ func TestGoldenVersion1(t *testing.T) {
 	check(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
 	r := mustOpen(t, NewStore(dir), goldenHeader.Job)
 	equal(t, "header", r.Header, goldenHeader)
-	equal(t, "records", readAll(t, r), slices.Concat(goldenBatches[0].records, goldenBatches[2].records, goldenBatches[3].records))
+	want := slices.Concat(goldenBatches[0].records, goldenBatches[2].records, goldenBatches[3].records)
+	want[2].LengthOnly = true
+	equal(t, "records", readAll(t, r), want)
 	equal(t, "Doubtful", r.Doubtful, 1)
 	equal(t, "Damage", r.Damage, Damage{})
 }

@@ -22,6 +22,8 @@ type frame struct {
 	kind    byte
 	batch   Batch
 	payload []byte // valid until the next frame is read
+	// forgotten is how many of an intent's records are.
+	forgotten int64
 }
 
 const readAhead = 64 << 10
@@ -128,7 +130,9 @@ func (s *scanner) frame() (frame, bool) {
 	if f.kind != kindIntent {
 		return f, f.kind == kindHeader || f.kind == kindApplied || f.kind == kindAborted
 	}
-	if f.batch.id <= s.last || !holdsRecords(f.payload, f.batch.count, s.version) {
+	var sound bool
+	f.forgotten, sound = countRecords(f, s.version)
+	if f.batch.id <= s.last || !sound {
 		return frame{}, false
 	}
 	s.last = f.batch.id

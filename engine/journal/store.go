@@ -12,13 +12,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
 // Reasons for which Open refuses.
 var (
 	ErrNotFound = errors.New("no backup")
-	ErrBusy     = errors.New("in use by a running job or another undo; try again when that has ended")
+	ErrBusy     = errors.New("in use by a running job, an undo or CLEAN.FORGET; try again when that has ended")
 	ErrNewer    = errors.New("written by a newer release")
 )
 
@@ -27,10 +28,11 @@ const (
 	extBackup = ".backup"
 	extUndone = ".undone"
 	extMarks  = ".restored" // beside a backup that is partly undone
+	extEnding = ".ended"    // beside one whose job has ended
 )
 
 // ownName is a hash of the job's id, which run of that id it is, and the file's marker.
-var ownName = regexp.MustCompile(`^[0-9a-f]{32}-([0-9]{10})-[0-9a-f]{16}\.(new|backup|undone|restored)$`)
+var ownName = regexp.MustCompile(`^[0-9a-f]{32}-([0-9]{10})-[0-9a-f]{16}\.(new|backup|undone|restored|ended)$`)
 
 func jobPrefix(job string) string {
 	sum := sha256.Sum256([]byte(job))
@@ -43,10 +45,15 @@ func runOf(path string) int64 {
 }
 
 // Store is a folder of backups, which several processes may share.
-type Store struct{ dir string }
+type Store struct {
+	dir string
+
+	mu    sync.Mutex
+	shown *surveyed // the last file that Show read
+}
 
 // NewStore does no I/O: the folder is made by the first Create.
-func NewStore(dir string) *Store { return &Store{filepath.Clean(dir)} }
+func NewStore(dir string) *Store { return &Store{dir: filepath.Clean(dir)} }
 
 // files returns the paths of our files that start with prefix and have one of
 // exts. Those of one job come newest first.
@@ -101,9 +108,9 @@ func (s *Store) Create(h Header) (*Writer, error) {
 	return w, nil
 }
 
-// Open takes a backup by its Entry.Name, and reads it through to count and check its records.
+// find returns the path of a backup by its Entry.Name.
 // An id alone always means its newest run, so that undoing twice cannot reach an older one.
-func (s *Store) Open(name string) (*Reader, error) {
+func (s *Store) find(name string) (string, error) {
 	paths, err := s.files(jobPrefix(name), extBackup, extUndone)
 	at := strings.LastIndexByte(name, '~')
 	if at > 0 && len(paths) == 0 {
@@ -111,12 +118,20 @@ func (s *Store) Open(name string) (*Reader, error) {
 		paths = slices.DeleteFunc(paths, func(p string) bool { return fmt.Sprint(runOf(p)) != name[at+1:] })
 	}
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if len(paths) == 0 {
-		return nil, fmt.Errorf("job %q has %w in %s; CLEAN.JOBS lists those that can be undone", name, ErrNotFound, s.dir)
+		return "", fmt.Errorf("job %q has %w in %s; CLEAN.JOBS lists those that can be undone", name, ErrNotFound, s.dir)
 	}
-	path := paths[0]
+	return paths[0], nil
+}
+
+// Open takes a backup by its Entry.Name, and reads it through to count and check its records.
+func (s *Store) Open(name string) (*Reader, error) {
+	path, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
 	r, err := open(path)
 	if err != nil {
 		return nil, fmt.Errorf("backup %s: %w", path, err)
@@ -124,11 +139,17 @@ func (s *Store) Open(name string) (*Reader, error) {
 	return r, nil
 }
 
-func open(path string) (*Reader, error) {
+func holdBackup(path string) (*heldFile, error) {
 	f, err := hold(path, os.O_RDWR) // NFS gives an exclusive lock to writers only
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrBusy // its holder has just renamed or removed it
-	} else if err != nil {
+	}
+	return f, err
+}
+
+func open(path string) (*Reader, error) {
+	f, err := holdBackup(path)
+	if err != nil {
 		return nil, err
 	}
 	var r *Reader
@@ -153,8 +174,13 @@ type Entry struct {
 }
 
 // List returns every backup, newest first. It reads only their headers.
-func (s *Store) List() ([]Entry, error) {
-	paths, err := s.files("", extBackup, extUndone)
+func (s *Store) List() ([]Entry, error) { return s.list("") }
+
+// Runs is List for the jobs that had one id. It opens no other file.
+func (s *Store) Runs(job string) ([]Entry, error) { return s.list(jobPrefix(job)) }
+
+func (s *Store) list(prefix string) ([]Entry, error) {
+	paths, err := s.files(prefix, extBackup, extUndone)
 	var entries []Entry
 	later := map[string]bool{}
 	for _, path := range paths {
@@ -189,7 +215,7 @@ func (e *Entry) read() error {
 
 // Prune removes the backups last written more than keep ago, except those in use.
 func (s *Store) Prune(keep time.Duration) error {
-	paths, errs := s.files("", extNew, extBackup, extUndone, extMarks)
+	paths, errs := s.files("", extNew, extBackup, extUndone, extMarks, extEnding)
 	for _, path := range paths {
 		err := prune(path, keep)
 		if !errors.Is(err, ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
@@ -208,7 +234,7 @@ func prune(path string, keep time.Duration) error {
 		return err
 	}
 	_, err = os.Stat(withExt(path, extBackup))
-	if err == nil && filepath.Ext(path) == extMarks {
+	if err == nil && (filepath.Ext(path) == extMarks || filepath.Ext(path) == extEnding) {
 		return nil // they stay for as long as their backup does
 	}
 	f, err := hold(path, os.O_RDWR)
@@ -225,3 +251,11 @@ func prune(path string, keep time.Duration) error {
 }
 
 func isUndone(path string) bool { return filepath.Ext(path) == extUndone }
+
+// WriteEnding keeps a note of how its job ended beside the backup, for as long as that stays.
+func (e *Entry) WriteEnding(note []byte) error {
+	return os.WriteFile(withExt(e.Path, extEnding), note, 0o600)
+}
+
+// ReadEnding returns that note.
+func (e *Entry) ReadEnding() ([]byte, error) { return os.ReadFile(withExt(e.Path, extEnding)) }

@@ -77,7 +77,7 @@ func readAll(t testing.TB, r *Reader) []Record {
 	for records, err := range r.Batches() {
 		check(t, err)
 		for _, record := range records {
-			record.Number, record.Doubtful = 0, false
+			record.Link, record.Doubtful = Link{}, false
 			all = append(all, record)
 		}
 	}

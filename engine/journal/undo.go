@@ -1,25 +1,24 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"math/bits"
-	"os"
 	"slices"
 
 	"github.com/redsweep/redsweep/engine/seen"
 )
 
-// Undo is one attempt to put a backup back. It offers each key's last whole record, less those
-// that earlier attempts restored. What it restores counts only once Commit is called.
+// Undo is one attempt to put a backup back. It offers each key's last whole record and all its records of
+// elements, less those that earlier attempts restored. What it restores counts only once Commit is called.
 type Undo struct {
-	// Pending is how many records it offers, and DBs are their databases.
+	// Pending is how many keys it offers, and DBs are their databases.
 	Pending int64
 	DBs     []int
-	// Version is the backup's format.
-	Version int
+	// Others means that records are left to restore which it was not asked for.
+	Others bool
 	// Earlier has, by a doubtful record's number, the key's last TTL change that is known to have been made.
 	Earlier map[int64]Record
 
@@ -27,11 +26,13 @@ type Undo struct {
 	earlier marks
 	offered bitset
 	done    bitset
+	newest  bitset // of each key's records on offer
+	older   []Step // the others, by key and then newest first
 }
 
-// Undo reads the backup through. With again, it also offers what has been restored before.
-func (r *Reader) Undo(again bool) (*Undo, error) {
-	u := &Undo{Version: r.Version, Earlier: map[int64]Record{}, reader: r, offered: newBitset(r.records), done: newBitset(r.records)}
+// Undo reads the backup through, for the keys that are wanted. With again, it also offers what has been restored before.
+func (r *Reader) Undo(again bool, wanted func(key string) bool) (*Undo, error) {
+	u := &Undo{Earlier: map[int64]Record{}, reader: r, offered: newBitset(r.records), done: newBitset(r.records), newest: newBitset(r.records)}
 	var err error
 	u.earlier, err = readMarks(u.marksPath(), r.records)
 	ignored := again && errors.Is(err, errMarks)
@@ -41,8 +42,8 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 	if r.Undone && !again {
 		return u, nil
 	}
-	var keys seen.Set
-	defer keys.Close()
+	var met keysMet
+	defer met.close()
 	doubtful := map[seen.Fingerprint]int64{}
 	for _, part := range slices.Backward(r.parts) {
 		var records []Record
@@ -54,27 +55,58 @@ func (r *Reader) Undo(again bool) (*Undo, error) {
 		}
 		for _, record := range slices.Backward(records) {
 			key := seen.Of(record.DB, record.Key, 0)
-			isLast := keys.Add(key)
+			restored := u.earlier.restored.has(record.Number)
+			offer := (again || !restored) && wanted(record.Key)
+			counts, newest := met.meet(key, record.Trim != "", offer)
 			later, hidden := doubtful[key]
 			switch {
-			case isLast && record.Doubtful:
+			case record.Trim != "":
+			case counts && record.Doubtful:
 				doubtful[key] = record.Number
 			case hidden && !record.Doubtful && !record.Deleted:
-				record.Dump = ""
 				u.Earlier[later] = record
 				delete(doubtful, key)
 			}
-			if isLast && (again || !u.earlier.restored.has(record.Number)) {
-				u.offer(&record)
+			if counts && offer {
+				u.offer(&record, newest)
 			}
+			u.Others = u.Others || counts && !offer && !restored
 		}
 	}
 	slices.Sort(u.DBs)
+	slices.SortStableFunc(u.older, func(a, b Step) int { return cmp.Compare(a.key, b.key) })
 	return u, nil
 }
 
-func (u *Undo) offer(record *Record) {
+// keysMet is what a reading from the end has met. A key with one record is in one set.
+type keysMet struct {
+	wholeOffered, wholePassed, trimOffered seen.Set
+}
+
+// meet reports whether a record counts, and whether it would be the key's newest on offer.
+func (m *keysMet) meet(key seen.Fingerprint, trim, offer bool) (counts, newest bool) {
+	switch {
+	case trim:
+		return true, offer && m.trimOffered.Add(key) && !m.wholeOffered.Has(key)
+	case offer:
+		return !m.wholePassed.Has(key) && m.wholeOffered.Add(key), !m.trimOffered.Has(key)
+	}
+	return !m.wholeOffered.Has(key) && m.wholePassed.Add(key), false
+}
+
+func (m *keysMet) close() {
+	m.wholeOffered.Close()
+	m.wholePassed.Close()
+	m.trimOffered.Close()
+}
+
+func (u *Undo) offer(record *Record, newest bool) {
 	u.offered.set(record.Number)
+	if !newest {
+		u.older = append(u.older, stepOf(record))
+		return
+	}
+	u.newest.set(record.Number)
 	u.Pending++
 	if !slices.Contains(u.DBs, record.DB) {
 		u.DBs = append(u.DBs, record.DB)
@@ -88,11 +120,11 @@ func (u *Undo) MayBeRestored(number int64) bool {
 
 func (u *Undo) marksPath() string { return withExt(u.reader.file.Name(), extMarks) }
 
-// Batches streams the records that are on offer and not yet Done. A batch may be empty.
+// Batches streams the newest record of each key on offer, Done or not. Steps says what is left of it. A batch may be empty.
 func (u *Undo) Batches() iter.Seq2[[]Record, error] {
 	return func(yield func([]Record, error) bool) {
 		for records, err := range u.reader.Batches() {
-			records = slices.DeleteFunc(records, func(r Record) bool { return !u.offered.has(r.Number) || u.done.has(r.Number) })
+			records = slices.DeleteFunc(records, func(r Record) bool { return !u.newest.has(r.Number) })
 			if !yield(records, err) {
 				return
 			}
@@ -130,8 +162,9 @@ func (u *Undo) Commit(ended bool) error {
 		left += bits.OnesCount64(u.offered[i].Load() &^ u.done[i].Load())
 		u.earlier.restored[i].Or(u.done[i].Load())
 	}
-	if left > 0 || r.Damage.Lossy() {
-		if err := (marks{restored: u.earlier.restored, interrupted: !ended}).write(u.marksPath(), r.records); err != nil {
+	if left > 0 || u.Others || r.Damage.Lossy() {
+		interrupted := !ended || u.Others && u.earlier.interrupted
+		if err := (marks{restored: u.earlier.restored, interrupted: interrupted}).write(u.marksPath(), r.records); err != nil {
 			return fmt.Errorf("note what has been restored: %w", err)
 		}
 		return nil
@@ -139,8 +172,5 @@ func (u *Undo) Commit(ended bool) error {
 	if err := r.markUndone(); err != nil {
 		return err
 	}
-	if err := os.Remove(u.marksPath()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return remove(u.marksPath())
 }

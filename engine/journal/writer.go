@@ -54,10 +54,44 @@ func (w *Writer) Intend(records []Record) (Batch, error) {
 	if w.err != nil || len(records) == 0 {
 		return Batch{}, w.err
 	}
+	b := w.issue(records)
+	w.unsettled[b.id] = struct{}{}
+	if w.awaitDisk(b) {
+		return b, nil
+	}
+	delete(w.unsettled, b.id)
+	if b.id <= w.written {
+		w.abort(b)
+	}
+	return Batch{}, w.err
+}
+
+// Amend settles a batch that was applied, though not as intended, and returns once the true records are on disk.
+// They go in one write with its abort, so that the file does not hold both.
+func (w *Writer) Amend(old Batch, records []Record) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil {
+		return w.err
+	}
+	b := w.issue(records)
+	w.anyApplied = true
+	w.buf = w.marker.appendFrame(w.buf, kindApplied, b, nil)
+	delete(w.unsettled, old.id)
+	w.abort(old)
+	w.awaitDisk(b)
+	return w.err
+}
+
+func (w *Writer) issue(records []Record) Batch {
 	w.issued++
 	b := Batch{w.issued, uint32(len(records))}
-	w.unsettled[b.id] = struct{}{}
 	w.buf = w.marker.appendFrame(w.buf, kindIntent, b, func(buf []byte) []byte { return appendRecords(buf, records) })
+	return b
+}
+
+// awaitDisk reports whether the batch got there.
+func (w *Writer) awaitDisk(b Batch) bool {
 	if len(w.buf) > maxBuffer {
 		w.flush()
 	}
@@ -71,14 +105,7 @@ func (w *Writer) Intend(records []Record) (Batch, error) {
 			w.sync()
 		}
 	}
-	if b.id <= w.synced {
-		return b, nil
-	}
-	delete(w.unsettled, b.id)
-	if b.id <= w.written {
-		w.abort(b)
-	}
-	return Batch{}, w.err
+	return b.id <= w.synced
 }
 
 // Settle records a batch's outcome, once. An abort is with the OS when it

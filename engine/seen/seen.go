@@ -64,6 +64,11 @@ func (s *Set) Add(f Fingerprint) bool {
 	return true
 }
 
+// Has reports whether the fingerprint has been added.
+func (s *Set) Has(f Fingerprint) bool {
+	return s.buckets != nil && s.holds(&s.buckets[f>>48], binary.LittleEndian.AppendUint64(nil, uint64(f))[:entryBytes])
+}
+
 func (s *Set) holds(b *bucket, entry []byte) bool {
 	used := (b.entries+entriesPerBlock-1)%entriesPerBlock + 1
 	for number := b.newest; number != 0; used = entriesPerBlock {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules/action"
 )
 
 // Source yields the names of one database on one primary. After an error, Next goes on from the same place.
@@ -56,12 +55,6 @@ type Work struct {
 	Scans  int
 	// For the progress: about how many keys were looked at, and how many more than was known there are in all.
 	Visited, Discovered int
-}
-
-// Record is a key's entry in a backup.
-type Record struct {
-	action.Saved
-	Number int64
 }
 
 // pageBytes is about the most that a page's names take.
