@@ -31,7 +31,7 @@ func newCommitter(job *job, server *server, session *session, hints *source.Hint
 	write := &writer{session: session, can: server.can, hints: hints}
 	var commit committer = write
 	if job.backup != nil {
-		commit = &recorder{writer: write, backup: job.backup, server: server}
+		commit = &recorder{writer: write, backup: job.backup, server: server, keep: job.config.BackupKeep}
 	}
 	if anyRule(job.plan, func(r *rules.Rule) bool { return r.DryRun }) {
 		return &byRule{commit: commit, rehearse: rehearse}
@@ -43,8 +43,8 @@ func newCommitter(job *job, server *server, session *session, hints *source.Hint
 const noCount = -1
 
 func editWeight(it *item) int64 {
-	if it.Edit.Op == action.OpRestore {
-		return int64(len(it.Saved.Dump)) * 8 / bytesPerWeight
+	if it.Edit.Op == action.OpRestore || it.Edit.Op == action.OpPutBack {
+		return it.Saved.Bytes()*8/fact.BytesPerWeight + it.Edit.Elements
 	}
 	return it.Edit.Elements
 }
@@ -57,7 +57,7 @@ type writer struct {
 
 	// Of the edits on their way.
 	items    []*item
-	commands [][]*item // the keys of each. Only UNLINK has several
+	commands [][]*item // the keys of each. Only UNLINK has several, and one that goes ahead of an edit has none
 	watched  int       // keys, if they are in a transaction, and otherwise 0
 }
 
@@ -103,6 +103,10 @@ func (w *writer) encode(writes []*item) int {
 	case action.OpRestore:
 		conn.Begin(5).Words("restore", it.Name).Number(max(it.Saved.Before, 0)).Words(it.Saved.Dump, "absttl")
 	default:
+		for _, command := range e.Ahead {
+			conn.Put(command...)
+			w.commands = append(w.commands, nil)
+		}
 		conn.Put(e.Args...)
 	}
 	return n
@@ -154,15 +158,21 @@ func (w *writer) settle(replies []upstream.Value, to *settler) error {
 		}
 		replies = replies[len(w.commands)].Items
 	}
+	var err error // the first among an edit's commands
 	for i, items := range w.commands {
-		switch reply := &replies[i]; {
-		case reply.Err != nil:
-			to.refuseAll(items, reply.Err, true)
-		case reply.Kind == ':':
+		reply := &replies[i]
+		err = cmp.Or(err, reply.Err)
+		switch {
+		case items == nil:
+			continue
+		case err != nil:
+			to.refuseAll(items, err, true)
+		case reply.Kind == ':' && items[0].Edit.Op != action.OpPutBack:
 			to.answered(items, reply.Int)
 		default:
 			to.answered(items, noCount)
 		}
+		err = nil
 	}
 	return nil
 }

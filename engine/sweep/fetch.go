@@ -30,9 +30,6 @@ type fetch struct {
 
 var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
 
-// bytesPerWeight converts bytes that the server copies into elements that it handles.
-const bytesPerWeight = 512
-
 func fetchWeight(it *item) (weight int64) {
 	if it.Want&fact.Reads != 0 {
 		for i := range it.Reads {
@@ -42,7 +39,7 @@ func fetchWeight(it *item) (weight int64) {
 		}
 	}
 	if it.Want&fact.Dump != 0 {
-		weight += it.Size/bytesPerWeight + it.Length
+		weight += it.Size/fact.BytesPerWeight + it.Length
 	}
 	return weight
 }

@@ -50,7 +50,7 @@ func (it *item) place() place { return place{it.DB, it.Name} }
 // bytes is about how much memory the item holds between steps.
 func (it *item) bytes() int {
 	if it.Saved != nil {
-		return len(it.Name) + len(it.Saved.Dump)
+		return len(it.Name) + int(it.Saved.Bytes())
 	}
 	return len(it.Name)
 }

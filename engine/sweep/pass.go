@@ -36,7 +36,7 @@ func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db i
 	size := server.info.Keyspace[db]
 	switch {
 	case job.undo != nil:
-		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, As: job.plan.As, Again: again}
 	case p.rules.Names != nil:
 		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)
 	case p.rules.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL:

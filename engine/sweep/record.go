@@ -3,6 +3,8 @@ package sweep
 import (
 	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/upstream"
@@ -15,13 +17,20 @@ type recorder struct {
 	writer *writer
 	backup *journal.Writer
 	server *server
-	batch  journal.Batch // on its way
+	keep   time.Duration
+	stash  stasher
+	// On their way.
+	batch   journal.Batch
+	records []journal.Record
+	items   []*item // of each record
 }
 
 // prepare keeps BACKUP from accepting a value that the server would not take back.
 func (r *recorder) prepare(it *item) bool {
 	const why = "the server would not take a RESTORE of its size; raise proto-max-bulk-len and client-query-buffer-limit"
 	switch {
+	case it.Busy && it.Witness != nil:
+		r.addWitness(it)
 	case it.Dump == "" || it.Edit.Op == action.OpPersist || r.canRestore(len(it.Dump)+len(it.Name)):
 	case it.Edit.Op == action.OpUnlink:
 		it.Edit, it.Skip = action.Edit{}, safeguard.Skip{Why: "BACKUP could not be undone, because " + why}
@@ -50,22 +59,27 @@ func (r *recorder) canRestore(bytes int) bool {
 }
 
 func (r *recorder) queue(writes []*item) (err error) {
-	records := make([]journal.Record, 0, len(writes))
+	r.records, r.items = make([]journal.Record, 0, len(writes)), r.items[:0]
 	for _, it := range writes {
 		if it.rule.Backup {
-			records = append(records, recordOf(it))
+			r.records, r.items = append(r.records, recordOf(it)), append(r.items, it)
 		}
 	}
-	r.batch, err = r.backup.Intend(records)
+	r.batch, err = r.backup.Intend(r.records)
 	if err != nil {
 		return cmp.Or(r.writer.queue(nil), upstream.Finalf("the backup could not be written, so the job stopped before the write: %w", err))
 	}
 	return r.writer.queue(writes)
 }
 
-// recordOf gives every record of a key its first deadline, so that undo needs only the last.
+// recordOf gives every whole record of a key its first deadline, so that undo needs only the last.
 func recordOf(it *item) journal.Record {
 	saved := it.Save()
+	if saved.Removal != nil {
+		record := journal.Record{DB: it.DB, Key: it.Name, Before: saved.Before, After: saved.After, Size: saved.Size}
+		record.SetRemoval(saved.Removal)
+		return record
+	}
 	if it.original == 0 || it.forJob.counted&changed == 0 {
 		it.original = saved.Before
 	}
@@ -81,7 +95,10 @@ func (r *recorder) settle(replies []upstream.Value, to *settler) error {
 	var unwritten error
 	if r.writer.watched > 0 {
 		ran, err := r.writer.outcome(replies)
-		if !upstream.Broken(err) {
+		switch {
+		case ran && slices.ContainsFunc(r.items, isBusy):
+			unwritten = r.settleWitnessed(replies[len(r.writer.commands)].Items)
+		case !upstream.Broken(err):
 			unwritten = r.backup.Settle(r.batch, ran)
 		}
 	}

@@ -29,7 +29,7 @@ func (r *rehearsal) queue(writes []*item) error {
 
 func (r *rehearsal) settle(_ []upstream.Value, to *settler) error {
 	for _, it := range r.items {
-		if it.Edit.Op == action.OpRestore {
+		if it.Edit.Op == action.OpRestore || it.Edit.Op == action.OpPutBack {
 			r.server.pretended.Add(max(it.Saved.Size, int64(len(it.Saved.Dump))))
 		}
 		it.Rehearse(!r.server.can.NoTouch)

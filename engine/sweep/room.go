@@ -57,7 +57,7 @@ func tableGrowth(n int64, more int) int64 {
 // restoreCost errs on the high side. The payload is in two of the server's buffers at once.
 func restoreCost(name string, saved *action.Saved) int64 {
 	const perKey, mostCompressed, mostUnforced = 128, 100, 1 << 20
-	payload, size := int64(len(saved.Dump)), saved.Size
+	payload, size := saved.Bytes(), saved.Size
 	if size == 0 {
 		size = min(mostCompressed*payload, max(mostUnforced, 10*payload))
 	}
@@ -67,7 +67,7 @@ func restoreCost(name string, saved *action.Saved) int64 {
 // take reports whether the key's edit fits in this turn. If it would fit in none, it skips a big key and fails for any other.
 // Sizes are estimates, so only a lone key may have over half of the room.
 func (r *room) take(it *item) (fits bool, err error) {
-	if r == nil || r.memory.Limit == 0 || it.Edit.Op != action.OpRestore {
+	if r == nil || r.memory.Limit == 0 || it.Edit.Op != action.OpRestore && it.Edit.Op != action.OpPutBack {
 		return true, nil
 	}
 	cost := restoreCost(it.Name, it.Saved)

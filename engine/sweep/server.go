@@ -73,6 +73,9 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
 	if info.Keyspace == nil && (givesTTL || uses(plan, fact.TTL) || plan.Form == rules.Report) {
 		wanted |= upstream.FieldTTLs
 	}
+	if anyRule(plan, func(r *rules.Rule) bool { return r.RecordsElements() && r.Type == "hash" }) {
+		wanted |= upstream.FieldTTLs // INFO may be too old to show the first
+	}
 	return wanted
 }
 

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
@@ -24,10 +25,19 @@ const (
 
 func (s *session) watching() bool { return s.stage != unguarded }
 
-// queueWatch returns where the reply will be.
+func isBusy(it *item) bool { return it.Busy }
+
+// queueWatch returns where the reply will be. A busy key goes in the transaction, but is not watched.
 func (s *session) queueWatch(items []*item) int {
 	s.keys = len(items)
-	putKeys(s.wire.Conn, "watch", items)
+	if slices.ContainsFunc(items, isBusy) {
+		items = slices.DeleteFunc(slices.Clone(items), isBusy)
+	}
+	if len(items) > 0 {
+		putKeys(s.wire.Conn, "watch", items)
+	} else {
+		s.wire.Put("unwatch")
+	}
 	return s.wire.Owed() - 1
 }
 

@@ -39,7 +39,12 @@ func (s *settler) move(it *item, e keyEvent) {
 	case unwatched, watched:
 		s.queues.push(it)
 	case exhausted:
-		s.skip(it, safeguard.Skip{Why: "the application kept writing to it"})
+		if it.Busy || !it.MayGoUnwatched() {
+			s.skip(it, safeguard.KeptWriting)
+			return
+		}
+		it.Busy = true
+		s.move(it, keyEvent{kind: steppedUnderWatch})
 	case parked:
 		s.route.park(it)
 	}
@@ -81,7 +86,14 @@ func (s *settler) spare(it *item) {
 // nextStep sends a big key round again.
 func (s *settler) nextStep(it *item) {
 	it.Advance()
-	s.move(it, keyEvent{kind: stepped})
+	kind := stepped
+	if it.state.phase == watched && (it.record != nil || it.rule.RecordsElements()) {
+		kind = steppedUnderWatch
+	}
+	if it.record != nil {
+		s.nextRecord(it)
+	}
+	s.move(it, keyEvent{kind: kind})
 }
 
 // answered deals with the count that one write gave.
@@ -107,6 +119,8 @@ func (s *settler) applied(it *item, count int64) {
 		}
 		gone = e.Empties && count >= e.Elements
 		s.tally.trimmed(it, count, gone)
+	case action.OpPutBack:
+		s.tally.trimmed(it, e.Elements, false)
 	case action.OpExpire, action.OpExpireAt:
 		s.server.warnOfEviction(s.ledger)
 	}

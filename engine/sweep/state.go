@@ -43,9 +43,10 @@ const (
 	needsWatch                // n is its company
 	needsReading              // n rounds in all
 	stepped
-	outdated // a write found that its condition no longer held
-	conflict // a transaction over n keys was aborted
-	crowded  // a command that named n keys was refused
+	steppedUnderWatch // and the next step needs it too
+	outdated          // a write found that its condition no longer held
+	conflict          // a transaction over n keys was aborted
+	crowded           // a command that named n keys was refused
 	replyLost
 	stepReplyLost
 	unreachable
@@ -64,6 +65,8 @@ func (s keyState) after(e keyEvent) keyState {
 	case stepped:
 		// What the first step rested on does not bind the next.
 		return keyState{doubt: s.doubt}
+	case steppedUnderWatch:
+		return keyState{phase: watched, doubt: s.doubt}
 	case conflict, crowded:
 		// Smaller and smaller groups single out the key that is the cause.
 		if e.n > 1 {

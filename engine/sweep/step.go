@@ -71,7 +71,7 @@ func (s *stepper) decideAll(items []*item, round int) []*item {
 
 // decide takes the key through its rules, and reports whether it needs a fact. Otherwise it has been passed on.
 func (s *stepper) decide(it *item) (waiting bool) {
-	if it.Saved == nil && s.spareProtected(it) {
+	if (it.Saved == nil || it.Saved.Copy) && s.spareProtected(it) {
 		return false
 	}
 	for {

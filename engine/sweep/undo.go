@@ -16,12 +16,14 @@ import (
 
 // openUndo finds what is left to restore, and says what the backup cannot vouch for.
 func openUndo(r *journal.Reader, plan *rules.Plan, l *ledger) (*journal.Undo, error) {
-	undo, err := r.Undo(plan.Force&safeguard.Again != 0)
+	undo, err := r.Undo(plan.Force&safeguard.Again != 0, plan.Restores)
 	switch {
 	case err != nil:
 		return nil, err
 	case r.Total == 0:
 		l.explain("the backup holds no changes")
+	case undo.Pending == 0 && undo.Others:
+		l.explain("the backup has nothing left to restore for those names; CLEAN.SHOW lists its keys")
 	case undo.Pending == 0:
 		l.explain("this job has been undone already, so nothing was done; FORCE AGAIN restores the keys that are absent once more")
 	case r.Doubtful > 0:
@@ -47,6 +49,14 @@ func (s *Sweep) beginUndo(names []string) error {
 		s.job.undo.Begin()
 	}
 	return nil
+}
+
+// nextRecord follows a step on a key that has several records.
+func (s *settler) nextRecord(it *item) {
+	if it.Skip.Why == "" {
+		s.tally.undo.Done(it.record.Number)
+	}
+	s.stop(it.record.Advance())
 }
 
 // markRestored keeps what an undo has done, if the servers are known to have kept it. One that came to its end has seen to that.

@@ -66,7 +66,7 @@ func newWorker(p *pass) *worker {
 func newSizer(plan *rules.Plan, first, most int) pace.Sizer {
 	z := pace.Sizer{Keys: float64(first), Least: 1, Most: float64(most), Bytes: stepBytes, Proven: first}
 	// The look for queues reads a list's first item, however long.
-	if anyRule(plan, (*rules.Rule).ReadsContent) || anyRule(plan, (*rules.Rule).MayMeetQueues) || plan.Form == rules.Report {
+	if anyRule(plan, (*rules.Rule).ReadsContent) || anyRule(plan, (*rules.Rule).MayMeetQueues) || anyRule(plan, (*rules.Rule).RecordsElements) || plan.Form == rules.Report {
 		z.Proven = 1
 	}
 	return z
