@@ -35,16 +35,19 @@ func (e *Engine) backups() ([]journal.Entry, error) {
 
 // BackupOf returns the backup that a job made, if it can be read.
 func (e *Engine) BackupOf(s *Status) (journal.Entry, bool) {
-	all, _ := e.backups()
-	for _, b := range all {
-		if jobOf(b).Identity() == s.Identity() {
+	if e.store == nil {
+		return journal.Entry{}, false
+	}
+	runs, _ := e.store.Runs(s.ID)
+	for _, b := range runs {
+		if b.Err == nil && jobOf(b).Identity() == s.Identity() {
 			return b, true
 		}
 	}
 	return journal.Entry{}, false
 }
 
-// History is Jobs, and then those that only a backup remembers, with no State or counts.
+// History is Jobs, and then those that only a backup remembers. One that never ended has no State or counts.
 // CLEAN.UNDO takes back those that are Undoable, by the ID that they have here.
 func (e *Engine) History() ([]Status, error) {
 	backups, err := e.backups()
@@ -65,10 +68,34 @@ func (e *Engine) History() ([]Status, error) {
 			jobs[i].Undoable = jobs[i].State.Ended()
 		default:
 			s.ID, s.Undoable = b.Name, true
+			s.recallEnding(b)
 			jobs = append(jobs, *s)
 		}
 	}
 	return jobs, nil
+}
+
+// Show returns a page of a backup's keys, and the cursor of the next, or 0. With no patterns it takes every key.
+func (e *Engine) Show(id string, cursor int64, names rules.Globs) ([]journal.Key, int64, error) {
+	if e.store == nil {
+		return nil, 0, errNoStateDir
+	}
+	return e.store.Show(id, cursor, func(key string) bool { return names == nil || names.Match(key) })
+}
+
+// Forget removes a backup, or all of them if the id is "*". With patterns it removes only what they hold of those keys.
+func (e *Engine) Forget(user, id string, names rules.Globs) (journal.Forgotten, error) {
+	if e.store == nil {
+		return journal.Forgotten{}, errNoStateDir
+	}
+	var only journal.Names
+	if names != nil {
+		only = names
+	}
+	done, err := e.store.Forget(id, only)
+	// The patterns stay out of the log, which would keep what is to be forgotten.
+	e.config.Log.Info("backups forgotten", "user", user, "job", abridge(id), "backups", done.Backups, "records", done.Records, "error", err)
+	return done, err
 }
 
 // freedByUndo is false where a second run would repeat a write that the backup leaves out.

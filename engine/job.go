@@ -25,6 +25,7 @@ type job struct {
 	hasID       bool     // its client chose the ID
 	rules       []string // the named rules that it runs, unless it is only a dry run of them
 	rerun       rules.RerunEffect
+	backsUp     bool
 	// freedByUndo means that it makes a backup, and may run again once that has been restored.
 	freedByUndo bool
 
@@ -88,7 +89,7 @@ func (e *Engine) start(o *Order) (*job, error) {
 			Command: o.understood(), User: o.User, Started: time.Now(),
 		},
 		fingerprint: o.fingerprint, definition: o.definition, hasID: o.ID != "",
-		rerun: plan.Rerun(), freedByUndo: freedByUndo(plan),
+		rerun: plan.Rerun(), backsUp: plan.Backup && !plan.Dry, freedByUndo: freedByUndo(plan),
 		holds: map[string]bool{}, begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, r := range plan.Rules {
@@ -208,6 +209,7 @@ func (e *Engine) finish(j *job, log *slog.Logger, err error) {
 		"scanned", s.Scanned, "matched", s.Matched, "changed", s.Changed, "elements", s.Elements, "emptied", s.Emptied,
 		"missing_ttl", s.MissingTTL, "clamped_ttl", s.ClampedTTL, "unknown", s.Unknown, "protected", s.Protected,
 		"skipped", s.Skipped, "errors", s.Errors, "elapsed_ms", s.Elapsed.Milliseconds())
+	e.storeEnding(j, &s, log)
 	e.config.Observer.JobEnded(s)
 	close(j.done)
 }

@@ -61,18 +61,37 @@ func CleanRows(e *engine.Engine) []Row {
 		withGrammar(rules.Undo, Row{
 			Name: "CLEAN.UNDO", Summary: "Put back what a job with BACKUP changed.", Args: id,
 			Help: "Deleted keys that are still absent return with their old deadlines, and old deadlines return where the job's still stand. " +
+				"Removed elements return beside what has been added since. Those of a stream, or from inside a list, need AS. MATCH and PREFIX undo a part of the backup, by the keys' own names. " +
 				"Nothing is overwritten, and what is skipped stays recorded for another undo. FORCE GONE also restores keys that have gone since their TTL was changed, " +
 				"and FORCE AGAIN those that an earlier undo restored. It works after a restart, until the backup is older than `backup_keep`.\n\n" +
 				"If several jobs had the same ID, it means the newest that changed something, and CLEAN.JOBS lists the older ones as id~1, id~2 and so on. `backup_made` in the reply says when the job started. " +
 				"The field is missing from the reply to a re-send, and while another undo runs.",
-			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY"},
+			Examples: []string{"CLEAN.UNDO j7k2m9xqa DRY", "CLEAN.UNDO j7k2m9xqa PREFIX events: AS restored:"},
 			Arity:    -2, Access: sweeper, Mode: Blocking, Handler: h.undo,
 		}),
+		{
+			Name: "CLEAN.SHOW", Summary: "List the keys of a backup, a page at a time.",
+			Args: append(id, Value("cursor").Optional(), Option("MATCH", "glob").Optional()),
+			Help: "As with SCAN, the reply is the next cursor, which is 0 at the end, and a page; and a key may come more than once. " +
+				"Each has `key`, `db`, `change` (`deleted`, `ttl` or `trimmed`), the `elements` and `bytes` recorded, " +
+				"and `restored`, which is 1 if an undo has put them back. No value is shown.",
+			Examples: []string{"CLEAN.SHOW j7k2m9xqa", "CLEAN.SHOW j7k2m9xqa 1000 MATCH 'user:42:*'"},
+			Arity:    -2, MaxArity: 5, Access: []Access{AccessRead}, Mode: Blocking, Handler: h.show,
+		},
+		{
+			Name: "CLEAN.FORGET", Summary: "Remove backups, or some keys' records from them, for good.",
+			Args: []Arg{Value("id|*"), Option("MATCH", "glob").Optional().Multiple(), Option("PREFIX", "text").Optional().Multiple()},
+			Help: "`*` means every backup in the state folder. With MATCH or PREFIX the other records stay as they are, " +
+				"and a job's command is forgotten too if it may name such a key. The reply counts the `backups` changed and the `records` removed.\n\n" +
+				"A backup that a job or an undo is using is left, and named in an error once the others have been dealt with: send the command again when that has ended.",
+			Examples: []string{"CLEAN.FORGET j7k2m9xqa", "CLEAN.FORGET '*' PREFIX user:42:"},
+			Arity:    -2, Access: sweeper, Mode: Blocking, Handler: h.forget,
+		},
 		{
 			Name: "CLEAN.JOBS", Summary: "List the jobs, and what can still be undone.",
 			Help: fmt.Sprintf("Clients may have %d jobs under way, and the last %d that ended are remembered. "+
 				"Each entry has the counts of a status, `user`, `started`, and `undo`, which is 1 if CLEAN.UNDO can take it back. "+
-				"A job that only its backup remembers, as after a restart, has a null `state` and no counts. "+
+				"A job of another process is listed while its backup can be undone. If it is still running, or was killed, it has a null `state` and no counts. "+
 				"A user with only `rules` sees its own jobs.", engine.MaxRunning, engine.MaxHistory),
 			Arity: 1, Access: anyone, Handler: h.jobs,
 		},

@@ -84,7 +84,7 @@ func reportGroup(g shape.Group) Reply {
 
 func listedJob(s engine.Status) Reply {
 	fields := jobSummary(&s)
-	if s.State == "" { // only its backup remembers it
+	if s.State == "" { // only its backup remembers it, and not how it ended
 		fields = []Field{{"job", Bulk(s.ID)}, {"dry", Bool(false)}, {"state", Null()}, {"command", Bulk(s.Command)}}
 	}
 	return Map(append(fields, Field{"user", Bulk(s.User)}, Field{"started", timeOrNull(s.Started.UTC())}, Field{"undo", Bool(s.Undoable)})...)
