@@ -114,7 +114,8 @@ func (e *Engine) freeIfUndone(id string) {
 	backup, _ := e.BackupOf(&s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if backup.Undone && s.State.Ended() && e.jobs[id] == handle.j {
+	whole := backup.Header.Command != journal.ForgottenCommand // what was forgotten has not been put back
+	if backup.Undone && whole && s.State.Ended() && e.jobs[id] == handle.j {
 		e.forget(handle.j)
 	}
 }

@@ -37,9 +37,13 @@ func (p *Plan) Restores(name string) bool { return p.Rules[0].Selects(p.As + nam
 
 // ParseNames reads MATCH and PREFIX clauses, as an undo takes them. With none it returns nil.
 func ParseNames(words []string) (Globs, error) {
-	for at := 0; at < len(words); at += 2 {
-		if _, err := text.OneOf("keyword", words[at], []string{"MATCH", "PREFIX"}); err != nil {
+	for clause := range slices.Chunk(words, 2) {
+		_, err := text.OneOf("keyword", clause[0], []string{"MATCH", "PREFIX"})
+		if err != nil {
 			return nil, err
+		}
+		if len(clause) == 2 && clause[1] == "" { // as when a script's variable was unset
+			return nil, fmt.Errorf("the text after %s is empty", strings.ToUpper(clause[0]))
 		}
 	}
 	if len(words) == 0 {

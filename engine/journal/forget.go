@@ -21,8 +21,8 @@ type Names interface {
 // Forgotten counts the backups that were changed or removed, and the records that could have been restored from them.
 type Forgotten struct{ Backups, Records int64 }
 
-// forgottenCommand takes the place of a header's command.
-const forgottenCommand = "(forgotten)"
+// ForgottenCommand takes the place of a header's command.
+const ForgottenCommand = "(forgotten)"
 
 // Forget removes a backup by its Entry.Name, or with "*" every one. If only is not nil, it removes just what they
 // hold of those keys. A file that it cannot deal with, such as one in use, is named in the error and stops no other.
@@ -106,7 +106,7 @@ func (s *Store) forget(path string, only Names, done *Forgotten) error {
 // search counts the keys' records, and reports whether any byte of the file may be theirs:
 // also in an aborted batch, in what cannot be read, or in the command.
 func (r *Reader) search(names Names) (records int64, concerned bool, err error) {
-	concerned = r.Damage != Damage{} || r.Header.Command != forgottenCommand && names.Mentioned(r.Header.Command)
+	concerned = r.Damage != Damage{} || r.Header.Command != ForgottenCommand && names.Mentioned(r.Header.Command)
 	s := r.scanner(2*preambleSize, r.size)
 	for f, ok := s.next(); ok; f, ok = s.next() {
 		d := decoder{rest: f.payload}
@@ -155,7 +155,7 @@ func (r *Reader) copyWithout(names Names, w io.Writer) error {
 // start is the beginning of the file, without its command.
 func (r *Reader) start() []byte {
 	header := r.Header
-	header.Command = forgottenCommand
+	header.Command = ForgottenCommand
 	return r.marker.appendStart(nil, header)
 }
 

@@ -82,6 +82,23 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 	}
 }
 
+func TestTheDocumentedACLsAreEnoughForTrimsWithBackup(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	c, proxy := server.Client, redistest.NewProxy(t, server.Addr)
+	rows := map[string]string{"list": "lists", "zset": "sorted sets", "hash": "hashes", "set": "sets", "stream": "streams"}
+	for i, f := range feeds {
+		do(t, c, "FLUSHALL", fmt.Sprint("ACL SETUSER u", i, " on >secret ~*", granted(t, c, rows[f.kind], "guard", "backup", "backup of trims", "busy keys")))
+		build(c, f.kind, "k", 150)
+		do(t, c, "COPY k twin")
+		f.writeAtExec(c, proxy, func(int) bool { return f.kind != "hash" }, pass)
+		r := open(t, fmt.Sprint("redis://u", i, ":secret@", proxy.Addr))
+		equal(t, f.trim+" skipped", r.run("CLEAN.RUN KEY k BACKUP "+f.trim).Skipped, 0)
+		proxy.Intercept(nil)
+		undoAll(r, c)
+	}
+}
+
 func TestClusterACL(t *testing.T) {
 	t.Parallel()
 	node := redistest.StartCluster(t, 1, 0).Primaries[0]

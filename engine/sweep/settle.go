@@ -178,7 +178,7 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 	case upstream.Passing(err):
 		s.stop(err)
 		s.move(it, keyEvent{kind: putOff})
-	case code == "BUSYKEY":
+	case code == "BUSYKEY", code == "WRONGTYPE" && it.Saved != nil:
 		s.skip(it, action.Rewritten)
 	case code == "WRONGTYPE":
 		s.finish(it, false)

@@ -250,7 +250,7 @@ func TestCleanUndoAfterARestart(t *testing.T) {
 	server.Client.Set(t.Context(), "k:0", "newer", 0)
 
 	c := startCleanSidecar(t, server.URL(), config).connect(redis.Options{})
-	c.expect("CLEAN.JOBS", "job:"+id, "state:<nil>", "undo:1", "PREFIX k: DEL BACKUP")
+	c.expect("CLEAN.JOBS", "job:"+id, "state:done", "changed:5", "undo:1", "PREFIX k: DEL BACKUP")
 	c.expect("CLEAN.UNDO nothing", "ERR", "no backup")
 	c.expect("CLEAN.UNDO "+id+" DRY", "dry:1", "changed:4", "command:CLEAN.UNDO "+id+" DRY")
 	c.expect("CLEAN.UNDO "+id, "state:partial", "changed:4", "skipped:1")

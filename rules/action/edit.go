@@ -42,7 +42,7 @@ type Edit struct {
 	// Blind means that the TTL was not read, so only the server's reply says whether the edit applied.
 	// If it did not and Recheck is set, the key may need another edit.
 	Blind, Recheck bool
-	// OnlyAdds means that it replaces nothing and makes no key, whatever has been written since the key was read.
+	// OnlyAdds means that it replaces nothing, whatever has been written since the key was read.
 	OnlyAdds bool
 	// Rests are the facts which, if they change first, make the edit wrong. The judge adds all that was read with a guard.
 	Rests fact.Set

@@ -27,7 +27,7 @@ func (at *undoCursor) putBack(k fact.Reader, turn Turn) Decision {
 		return Decision{}
 	}
 	kind, _ := k.Type()
-	_, clock, _ := k.Deadline()
+	deadline, clock, _ := k.Deadline()
 	onPaper := turn.Dry && at.wrote
 	exists := !k.Gone() || onPaper
 	at.emptied = at.emptied || r.Empties()
@@ -56,7 +56,8 @@ func (at *undoCursor) putBack(k fact.Reader, turn Turn) Decision {
 		return d
 	}
 	d.Edit.Rests = fact.Deadline
-	d.Edit.OnlyAdds = d.Edit.OnlyAdds && exists
+	const soon = 1000 // milliseconds. Elements added to a key that has just expired would have no deadline
+	d.Edit.OnlyAdds = d.Edit.OnlyAdds && exists && (deadline == fact.NoTTL || deadline > clock+soon)
 	if !exists && saved.Before != fact.NoTTL {
 		d.Edit.add("pexpireat", k.Name(), itoa(saved.Before))
 	}
@@ -190,7 +191,6 @@ func pushBack(k fact.Reader, saved *Saved, r *Removal, exists bool) (d Decision)
 		if !fits {
 			return leave(0, "the end of the list that was trimmed has changed since, so its items would be out of order; their record stays, and "+sayAS)
 		}
-		push += "x"
 	}
 	d.Edit = Edit{Elements: int64(len(r.Elements)), OnlyAdds: !saved.Copy}
 	d.Edit.add(append([]string{push, k.Name()}, namesOf(r.Elements)...)...)

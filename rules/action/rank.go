@@ -119,7 +119,9 @@ func (a *rankTrim) firstRemoved(k fact.Reader, step rankCursor, n, count int64) 
 	default:
 		command, first, count = "lrange", 0, min(count, first)
 	}
-	return elementsOf(step.stride.read(k, count, command, k.Name(), itoa(first), itoa(first+count-1)).Items, 1)
+	// A user who may trim need not be allowed to read.
+	found, _ := k.Ask(fact.Read{Args: []string{command, k.Name(), itoa(first), itoa(first + count - 1)}, Weight: few, Optional: true})
+	return elementsOf(found.Items, 1)
 }
 
 // recallEnd reads the items that an LTRIM cuts off one end, with their neighbour.

@@ -117,7 +117,11 @@ func (s stride) after(r *Removal) stride {
 		return s
 	}
 	each := max(1, r.Bytes()/int64(len(r.Elements)))
-	return stride{s.page.resized(each*s.page.count(), Step), each}
+	most := int64(Step)
+	if r.Kind == "list" {
+		most *= 3 // items are quick to read and to push, and each step waits for the disk
+	}
+	return stride{s.page.resized(each*s.page.count(), most), each}
 }
 
 // elementsOf reads a reply in which each element takes width items.

@@ -140,7 +140,11 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 	// If the stream shrank under us, some of this page may be gone already, and the surplus lie further on.
 	shrank := removed > 0 && removed == surplus && surplus < want
 	if removed == at.page.count() || shrank {
-		d.Next = streamCursor{cut.String(), at.page.after(entries), at.goal}
+		page := at.page.after(entries)
+		if turn.Recall == RecallAll {
+			page = at.page.resized(entries.Bytes(), Step) // each step waits for the disk
+		}
+		d.Next = streamCursor{cut.String(), page, at.goal}
 	}
 	if removed == 0 {
 		return d

@@ -134,7 +134,7 @@ func restoreDeadline(k fact.Reader, saved *Saved, overdue bool) Decision {
 	case overdue:
 		return leave(0, "its old deadline has passed, and an undo never deletes")
 	case saved.Digest != "" && !isUnchanged(k, saved):
-		return Decision{Skip: Rewritten}
+		return leave(0, "it has been written again since its TTL was removed; its record stays for a later undo")
 	case saved.Before == fact.NoTTL:
 		return Decision{Edit: Edit{Op: OpPersist}}
 	}
