@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -42,7 +43,7 @@ func (h Handle) Status() Status {
 
 // Wait returns when the job or ctx ends, or after most unless that is 0. The job does not depend on it.
 func (h Handle) Wait(ctx context.Context, most time.Duration) Status {
-	await(ctx, h.j.done, cmp.Or(most, forever))
+	upstream.Await(ctx, h.j.done, cmp.Or(most, forever))
 	return h.Status()
 }
 

@@ -126,22 +126,10 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 }
 
-// await waits for ready for at most d, and reports whether ctx is still alive.
-func await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ready:
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// awaitUnlocked is await for a caller that holds e.mu, and lets go of it meanwhile.
+// awaitUnlocked is upstream.Await for a caller that holds e.mu, and lets go of it meanwhile.
 func (e *Engine) awaitUnlocked(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
 	e.mu.Unlock()
-	await(ctx, ready, d)
+	upstream.Await(ctx, ready, d)
 	e.mu.Lock()
 	return ctx.Err() == nil
 }

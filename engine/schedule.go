@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -25,7 +26,7 @@ func (e *Engine) StartSchedules() {
 	e.working.Go(e.keepSchedules)
 	e.working.Go(func() {
 		e.prune()
-		for await(e.ctx, nil, time.Hour) {
+		for upstream.Await(e.ctx, nil, time.Hour) {
 			e.prune()
 		}
 	})
@@ -41,7 +42,7 @@ func (e *Engine) keepSchedules() {
 		if named != nil {
 			wait = min(wait, time.Until(due))
 		}
-		if !await(e.ctx, e.reloaded, wait) {
+		if !upstream.Await(e.ctx, e.reloaded, wait) {
 			return
 		}
 		now := time.Now().Round(0)

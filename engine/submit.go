@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -94,7 +95,7 @@ func (e *Engine) attend(c *call, j *job, async bool) {
 
 // noteLeaving watches a client that has been answered, because how it leaves tells whether it read that.
 func (e *Engine) noteLeaving(c *call) {
-	if !await(c.client, e.ctx.Done(), e.config.Takeover) {
+	if !upstream.Await(c.client, e.ctx.Done(), e.config.Takeover) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		c.left = time.Now()

@@ -18,6 +18,7 @@ type Named struct {
 	Args     []string
 	DryRun   bool
 	Schedule string
+	Live     time.Duration // how soon after a write it deals with the key, or 0
 	PageMax  int
 }
 
@@ -69,6 +70,7 @@ func (n Named) rule(env Env) (*Rule, error) {
 		}
 	}
 	p.rule.Name, p.rule.DryRun, p.rule.PageMax = n.Name, n.DryRun, n.PageMax
+	p.rule.Live = n.Live > 0
 	return p.rule, nil
 }
 

@@ -20,6 +20,7 @@ const OwnPrefix = "redsweep:"
 type Rule struct {
 	Name    string // empty for a rule given in a command
 	DryRun  bool   // the rule never writes, whatever the command says
+	Live    bool   // it may meet a key between the write and its TTL
 	PageMax int    // an upper bound on keys in a page, or 0
 	DBs     Databases
 	Type    string

@@ -77,13 +77,18 @@ func (x *ruleIndex) Selecting(name string, from int) int {
 		return -1
 	}
 	first := -1
-	try := func(positions []int) {
+	x.candidates(name, func(positions []int) {
 		for _, at := range positions {
 			if at >= from && (first < 0 || at < first) && x.rules[at].Selects(name) {
 				first = at
 			}
 		}
-	}
+	})
+	return first
+}
+
+// candidates passes on the positions of all the rules that may select the name.
+func (x *ruleIndex) candidates(name string, try func(positions []int)) {
 	for _, n := range x.prefixes.lengths {
 		if n > len(name) {
 			break
@@ -100,5 +105,4 @@ func (x *ruleIndex) Selecting(name string, from int) int {
 			}
 		}
 	}
-	return first
 }

@@ -33,8 +33,11 @@ func (c *clock) take(ctx context.Context, g *Gate) error {
 	return err
 }
 
-// give ends a step that began at start and has earned a rest until period after that.
+// give ends a step that began at start and has earned a rest until period after that. At full speed the clock is nil.
 func (c *clock) give(start time.Time, period time.Duration) {
+	if c == nil {
+		return
+	}
 	earliest := start.Add(-credit)
 	if c.next.Before(earliest) {
 		c.next = earliest

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redsweep/redsweep/engine/upstream"
 )
 
 // Reason is why a sweep waits.
@@ -85,10 +87,7 @@ func (g *Gate) pass(ctx context.Context) error {
 // Wait sleeps, unless ctx ends first.
 func (g *Gate) Wait(ctx context.Context, reason Reason, d time.Duration) error {
 	defer g.Account(reason, time.Now())
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
+	upstream.Await(ctx, nil, d)
 	return context.Cause(ctx)
 }
 

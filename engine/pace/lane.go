@@ -16,9 +16,14 @@ import (
 // Over all sweeps, at most maxHeavy steps of over heavyBytes run at once.
 const heavyBytes, maxHeavy = 256 << 10, 8
 
+// fewSweeps may each take steps of full size. More share that room.
+const fewSweeps = 16
+
 // Nodes holds what all sweeps of an upstream share.
 type Nodes struct {
-	heavy chan struct{}
+	// Sweeps is how many are under way. Each adds itself.
+	Sweeps atomic.Int64
+	heavy  chan struct{}
 
 	mu     sync.Mutex
 	pacers map[*upstream.Node]*pacer
@@ -65,7 +70,9 @@ type Lane struct {
 	nodes   *Nodes
 	pacer   *pacer
 	clock   *clock // for an explicit LOAD
+	runID   string // of the process that the sweep has examined
 	noTouch bool
+	forAll  bool         // it is a common lane
 	pages   sync.Mutex   // see Wire.Send
 	rtt     atomic.Int64 // the quickest round trip so far
 	waiting atomic.Pointer[string]
@@ -77,21 +84,56 @@ func (n *Nodes) Lane(node *upstream.Node, manners Manners) *Lane {
 }
 
 // Resume tells the lane what a first look at the server has shown. No step may be under way.
-func (l *Lane) Resume(info upstream.Info, roundTrip time.Duration, noTouch bool) {
-	l.observe(roundTrip)
+func (l *Lane) Resume(info upstream.Info) {
 	l.pacer.resume(info)
-	l.noTouch = noTouch
+	l.runID, l.noTouch = info.RunID, info.NoTouch
+}
+
+// Common returns a lane to the same process, for work that several sweeps share. Nothing that one of them is told holds it.
+func (l *Lane) Common() *Lane {
+	common := l.nodes.Lane(l.Node, Manners{Gate: NewGate(l.manners.Gate.waited)})
+	common.runID, common.forAll = l.runID, true
+	return common
+}
+
+// OwnPace reports whether the sweep is held, or has a LOAD.
+func (l *Lane) OwnPace() bool { return l.manners.Gate.load.Load() != 0 || l.manners.Gate.held() != nil }
+
+// Crowding is by how many times the sweep must shrink what it holds in memory, to leave room for the others.
+func (l *Lane) Crowding() int {
+	if l.forAll {
+		return 1
+	}
+	return max(1, int(l.nodes.Sweeps.Load()+fewSweeps-1)/fewSweeps)
+}
+
+// Examine lends a connection for a few questions, which are not paced.
+func (l *Lane) Examine(ctx context.Context, ask func(*upstream.Conn) error) error {
+	w := l.Wire(0)
+	defer w.Disconnect()
+	if err := w.begin(ctx); err != nil {
+		return err
+	}
+	defer w.Leave()
+	err := ask(w.Conn)
+	l.noteRoundTrip(w.Took())
+	return err
 }
 
 // Nearby reports whether a round trip costs less than the work in it.
 func (l *Lane) Nearby() bool { return time.Duration(l.rtt.Load()) < 200*time.Microsecond }
 
-// observe takes in the time of a round trip, and returns the part of it that our commands took.
-func (l *Lane) observe(elapsed time.Duration) time.Duration {
+// noteRoundTrip ignores a time of 0, which is that of one that failed.
+func (l *Lane) noteRoundTrip(elapsed time.Duration) {
 	rtt := time.Duration(l.rtt.Load())
-	if rtt == 0 || elapsed < rtt {
+	if elapsed > 0 && (rtt == 0 || elapsed < rtt) {
 		l.rtt.Store(int64(elapsed))
 	}
+}
+
+// observe takes in the time of a round trip, and returns the part of it that our commands took.
+func (l *Lane) observe(elapsed time.Duration) time.Duration {
+	l.noteRoundTrip(elapsed)
 	const leastCost = 20 * time.Microsecond // reading and answering
 	return max(0, elapsed-l.delay()) + leastCost
 }
@@ -113,16 +155,14 @@ func (l *Lane) Waiting() string {
 }
 
 // awaitNode returns when the gate is open and no replica is far behind.
-func (l *Lane) awaitNode(ctx context.Context, w *Wire) (nodeState, error) {
+func (l *Lane) awaitNode(ctx context.Context) (nodeState, error) {
 	const pause = sampleEvery / 4
 	for waited := time.Duration(0); ; waited += pause {
 		if err := l.manners.Gate.pass(ctx); err != nil {
 			return nodeState{}, err
 		}
-		if err := w.open(ctx); err != nil {
-			return nodeState{}, err
-		}
-		node, err := l.pacer.look(w.Conn, time.Duration(l.rtt.Load()))
+		node, err := l.pacer.look(ctx, l.Node, time.Duration(l.rtt.Load()))
+		l.noteRoundTrip(node.ping)
 		if err != nil || l.manners.ReplicaPatience == 0 {
 			return node, err
 		}
@@ -143,7 +183,7 @@ func (l *Lane) awaitNode(ctx context.Context, w *Wire) (nodeState, error) {
 
 // busyShare is the percentage of a busy server's time that sweeps take. With the caches that they
 // spoil, it costs the application about a quarter, which is what Redis allows its own expiry.
-const busyShare = 22
+const busyShare = 20
 
 // share returns the percentage of the server's time that the sweep may take, and the clock that holds it to that. At full speed there is none.
 func (l *Lane) share(busy bool) (*clock, int64) {

@@ -8,7 +8,8 @@ import (
 )
 
 func TestThePacerTellsOurCommandsFromOthers(t *testing.T) {
-	p, now, total := newPacer(), time.Now(), int64(0)
+	p, now := newPacer(), time.Now()
+	var info upstream.Info
 	p.sampled = now
 	for i, step := range []struct {
 		after        time.Duration
@@ -24,9 +25,11 @@ func TestThePacerTellsOurCommandsFromOthers(t *testing.T) {
 		{2 * time.Second, 800_000, 1000, true},
 		{time.Second, 100_000, 500, false},
 	} {
-		now, total = now.Add(step.after), total+step.ours+step.others
-		p.sent.Store(step.ours)
-		if p.sample(upstream.Info{Commands: total}, now, 0); p.state.busy != step.busy {
+		now = now.Add(step.after)
+		info.Commands += step.ours + step.others
+		info.Ours += step.ours
+		p.sample(info, now, 0)
+		if p.state.busy != step.busy {
 			t.Fatalf("step %d: busy is %t", i, p.state.busy)
 		}
 	}

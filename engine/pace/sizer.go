@@ -35,8 +35,11 @@ func (z *Sizer) learnTime(keys int, took, budget time.Duration) {
 	z.Keys = max(min(z.Keys, z.Most), z.Least)
 }
 
-func (z *Sizer) learnBytes(keys int, took int64) {
+func (z *Sizer) learnBytes(keys int, took int64, crowding int) {
 	const trust = 10 // a sample speaks for at most this many times as many keys
 	fits := int(int64(keys) * z.Bytes / max(took, 1))
+	if crowding > 1 {
+		fits = min(fits, int(z.Most)) / crowding
+	}
 	z.Proven = max(1, min(fits, max(z.Proven, trust*keys)))
 }

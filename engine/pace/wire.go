@@ -34,19 +34,26 @@ type turn struct {
 	fills bool
 }
 
-// Wire returns one that connects at its first turn.
+// Wire returns one that has a connection during its turns. Where the server has no run id it keeps
+// that between them, because only that it still stands shows the process to be the same.
 func (l *Lane) Wire(db int) *Wire { return &Wire{lane: l, db: db} }
 
 func (w *Wire) open(ctx context.Context) (err error) {
 	if w.Conn == nil {
 		w.Conn, err = w.lane.Node.Lease(ctx, w.db)
 	} else if w.HungUp() {
-		// As in a long pause. Found out by a write, it would leave that write's outcome unknown.
-		w.Close()
-		return io.EOF
+		err = io.EOF // as in a long pause. Found out by a write, it would leave that write's outcome unknown
 	}
-	if err == nil && w.lane.noTouch && !w.NoTouch {
-		return errors.New("a connection was refused CLIENT NO-TOUCH, which the sweep counts on")
+	switch {
+	case err != nil:
+	case w.lane.runID != "" && w.RunID != w.lane.runID:
+		err = upstream.ErrOtherProcess
+	case w.lane.noTouch && !w.NoTouch:
+		err = errors.New("a connection was refused CLIENT NO-TOUCH, which the sweep counts on")
+	}
+	if err != nil && w.Conn != nil {
+		w.Close()
+		w.Conn = nil
 	}
 	return err
 }
@@ -54,7 +61,7 @@ func (w *Wire) open(ctx context.Context) (err error) {
 // Enter waits for a turn, and returns the node's last INFO. It must not be called under a WATCH.
 func (w *Wire) Enter(ctx context.Context) (upstream.Info, error) {
 	for {
-		node, err := w.lane.awaitNode(ctx, w)
+		node, err := w.lane.awaitNode(ctx)
 		if err != nil {
 			return upstream.Info{}, err
 		}
@@ -63,33 +70,53 @@ func (w *Wire) Enter(ctx context.Context) (upstream.Info, error) {
 			if err := clock.take(ctx, w.lane.manners.Gate); err != nil {
 				return upstream.Info{}, err
 			}
-			if w.Held() {
-				clock.give(time.Time{}, 0)
-				continue
-			}
 		}
-		w.lane.pacer.steps.RLock()
-		if w.heavy {
-			w.lane.nodes.heavy <- struct{}{}
+		if err := w.begin(ctx); err != nil {
+			clock.give(time.Time{}, 0)
+			return upstream.Info{}, err
 		}
-		w.turn = turn{clock: clock, share: share, start: time.Now(), heavy: w.heavy}
-		return node.info, nil
+		w.turn.clock, w.turn.share = clock, share
+		if !w.Held() {
+			return node.info, nil
+		}
+		w.Leave()
 	}
+}
+
+func (w *Wire) begin(ctx context.Context) error {
+	p := w.lane.pacer
+	select {
+	case p.turns <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if err := w.open(ctx); err != nil {
+		<-p.turns
+		return err
+	}
+	p.steps.RLock()
+	if w.heavy {
+		w.lane.nodes.heavy <- struct{}{}
+	}
+	w.turn = turn{share: 100, start: time.Now(), heavy: w.heavy}
+	return nil
 }
 
 // Leave ends the turn.
 func (w *Wire) Leave() {
-	t := &w.turn
+	t, p := &w.turn, w.lane.pacer
 	if t.fills {
-		w.lane.pacer.filling.Unlock()
+		p.filling.Unlock()
 	}
 	if t.heavy {
 		<-w.lane.nodes.heavy
 	}
-	w.lane.pacer.steps.RUnlock()
-	if t.clock != nil {
-		t.clock.give(t.start, t.spent*100/time.Duration(t.share))
+	if w.lane.runID != "" {
+		w.Disconnect()
 	}
+	p.steps.RUnlock()
+	<-p.turns
+	t.clock.give(t.start, t.spent*100/time.Duration(t.share))
 }
 
 // Held reports whether the turn should end, because the gate has closed.
@@ -102,7 +129,6 @@ func (w *Wire) Heavy() bool { return w.moved > heavyBytes }
 func (w *Wire) BeginFilling() (upstream.Info, error) {
 	w.lane.pacer.filling.Lock()
 	w.turn.fills = true
-	w.lane.pacer.sent.Add(1)
 	return upstream.ReadInfo(w.Conn)
 }
 
@@ -121,13 +147,12 @@ func (w *Wire) Send(keys int) []upstream.Value {
 		defer w.lane.pages.Unlock()
 	}
 	w.replies = slices.Grow(w.replies[:0], commands)[:commands]
-	received, start := w.Received(), time.Now()
+	received := w.Received()
 	w.Exchange(w.replies)
-	cost := w.lane.observe(time.Since(start))
+	cost := w.lane.observe(w.Took())
 	w.turn.spent += cost
 	w.longest = max(w.longest, cost)
 	w.moved += max(sent, w.Received()-received)
-	w.lane.pacer.sent.Add(int64(commands))
 	w.lane.pacer.sentBytes.Add(sent)
 	return w.replies
 }
@@ -144,7 +169,6 @@ func (w *Wire) AskOther(node *upstream.Node, commands [][]string) ([]upstream.Va
 	}
 	replies := make([]upstream.Value, len(commands))
 	conn.Exchange(replies)
-	w.lane.nodes.pacer(node).sent.Add(int64(len(commands)))
 	if err := replies[len(replies)-1].Err; upstream.Broken(err) {
 		return nil, err
 	}
@@ -160,7 +184,7 @@ func (w *Wire) Resize(z *Sizer, keys int) {
 		budget = 2*time.Millisecond + delay/4
 	}
 	z.learnTime(keys, w.longest, budget)
-	z.learnBytes(keys, w.moved)
+	z.learnBytes(keys, w.moved, w.lane.Crowding())
 	w.heavy, w.longest, w.moved = w.Heavy(), 0, 0
 }
 

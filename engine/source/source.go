@@ -54,6 +54,8 @@ type Work struct {
 	Found  int // names, with those that the page leaves out or holds back
 	Absent int // names that were asked for, and do not exist
 	Scans  int
+	// Indexed means that the page came from the index.
+	Indexed bool
 	// For the progress: about how many keys were looked at, and how many more than was known there are in all.
 	Visited, Discovered int
 }

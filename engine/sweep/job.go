@@ -10,6 +10,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -19,6 +20,7 @@ import (
 type job struct {
 	upstream *upstream.Upstream
 	patience time.Duration
+	venues   *source.Venues
 	plan     *rules.Plan
 	config   Config
 	abort    context.CancelCauseFunc

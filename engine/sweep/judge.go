@@ -17,6 +17,7 @@ type judge struct {
 	db             int
 	server         *server
 	protects       func(name string) bool
+	writeFirst     bool
 	testsType      bool // some edit rests on it. A trim does not: it fails by itself on another type
 	neighboursRead time.Time
 }
@@ -37,12 +38,21 @@ func newJudge(job *job, server *server, db int) *judge {
 
 // prepare starts a turn.
 func (j *judge) prepare(info upstream.Info, guarded, writeFirst bool) {
-	j.Guarded, j.WriteFirst = guarded, writeFirst
+	j.Guarded, j.writeFirst = guarded, writeFirst
 	j.Can.FieldTTLs = info.Keyspace[j.db].WithFieldTTLs > 0 || j.server.features.Has(upstream.FieldTTLs)
 	if time.Since(j.neighboursRead) > time.Second {
 		j.ForgetNeighbours()
 		j.neighboursRead = time.Now()
 	}
+}
+
+// decide lets a live rule write without reading only at the key's last look, which the write's condition then makes.
+func (j *judge) decide(it *item) rules.Verdict {
+	j.WriteFirst = j.writeFirst
+	if it.rule.Live {
+		j.WriteFirst = it.state.isRipe() && !j.Dry && j.MayTouch
+	}
+	return j.Decide(it.rule.Rule, &it.Key)
 }
 
 // dropOldTypes has a type read again if it is old or predates the WATCH.

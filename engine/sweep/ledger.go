@@ -24,11 +24,11 @@ const (
 // ledger adds up the workers' tallies, once a step.
 type ledger struct {
 	plan      *rules.Plan
-	source    string
 	onChange  func(name string)
 	wantNames atomic.Bool
 
 	mu          sync.Mutex
+	source      string
 	total       Counts
 	byDB        map[int][]Counts // by rule
 	sample      []string
@@ -47,10 +47,12 @@ type remark struct {
 	names     []string
 }
 
-func newLedger(plan *rules.Plan, onChange func(string)) *ledger {
-	l := &ledger{plan: plan, onChange: onChange, byDB: map[int][]Counts{}}
-	l.wantNames.Store(plan.Sample > 0 || onChange != nil)
+func newLedger(plan *rules.Plan, config Config) *ledger {
+	l := &ledger{plan: plan, onChange: config.Changed, byDB: map[int][]Counts{}}
+	l.wantNames.Store(plan.Sample > 0 || l.onChange != nil)
 	switch {
+	case config.Written != nil:
+		l.source = "live"
 	case plan.Form == rules.Undo:
 		l.source = "backup"
 	case plan.KnowsNames():
@@ -77,6 +79,11 @@ func (l *ledger) found(db int, indexes []int, work source.Work) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total.Add(&page)
+	if l.total.Scans > 0 {
+		l.source = "scan"
+	} else if work.Indexed {
+		l.source = "index"
+	}
 	counts := l.counts(db)
 	for _, index := range indexes {
 		counts[index].Add(&page)

@@ -29,7 +29,7 @@ type pass struct {
 }
 
 // newPass chooses the source. again means that the shard has been through the database before.
-func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db int, again bool) (p *pass, err error) {
+func newPass(ctx context.Context, job *job, server *server, lane *pace.Lane, progress *progress, db int, again bool) (p *pass, err error) {
 	p = &pass{job: job, server: server, lane: lane, progress: progress, db: db, rules: job.plan.Pass(db), pages: make(chan source.Page, 1)}
 	p.stops = newStops(job.plan, &p.rules, job.limits)
 	p.hints.OneSlot.Store(server.topology.Cluster)
@@ -37,22 +37,47 @@ func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db i
 	switch {
 	case job.undo != nil:
 		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+	case job.config.Written != nil:
+		written := &source.Written{Names: job.config.Written, Lane: lane, DB: db, Topology: server.topology}
+		written.Confirm = anyRule(job.plan, (*rules.Rule).Deletes)
+		p.source = p.gathered(written)
 	case p.rules.Names != nil:
 		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)
 	case p.rules.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL:
 		job.ledger.explain("every key already has a TTL, so there was nothing to scan for")
 	default:
-		scan := source.NewScan(lane, db, &p.rules, &p.hints)
-		scan.AskSize = server.info.Keyspace == nil
-		scan.DropRepeats = job.plan.Limit > 0 || anyRule(job.plan, func(r *rules.Rule) bool { return r.Limit > 0 })
-		p.source = &source.Gatherer{From: scan, Shards: len(server.topology.Primaries), Hints: &p.hints}
+		p.source = p.gathered(p.search(ctx))
 	}
 	return p, err
+}
+
+// search finds names by their patterns: in the index if it can, and otherwise by a scan.
+func (p *pass) search(ctx context.Context) source.Source {
+	job, info := p.job, p.server.info
+	scan := source.NewScan(p.lane, p.db, &p.rules, &p.hints)
+	scan.AskSize = info.Keyspace == nil
+	scan.DropRepeats = job.plan.Limit > 0 || anyRule(job.plan, func(r *rules.Rule) bool { return r.Limit > 0 })
+	shared := job.venues.Share(scan, info)
+	if job.config.Index == nil {
+		return shared
+	}
+	seen := upstream.Sighting{Node: p.server.node, Info: info, Mark: p.server.mark}
+	catalog := job.config.Index.Open(ctx, seen, p.db, p.rules.Prefixes())
+	if catalog == nil {
+		return shared
+	}
+	return source.NewIndexed(catalog, shared, p.lane, p.db, &p.rules, &p.hints)
+}
+
+func (p *pass) gathered(from source.Source) source.Source {
+	return &source.Gatherer{From: from, Shards: len(p.server.topology.Primaries) * p.lane.Crowding(), Hints: &p.hints}
 }
 
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
 func (p *pass) crew() int {
 	switch {
+	case p.lane.Crowding() > 1 || len(p.workers) == 0 && p.unsent.Last:
+		return 1
 	case p.hints.Watched.Load() && (p.job.backup != nil || !p.lane.Nearby()):
 		return 8
 	case !p.lane.Nearby():

@@ -3,7 +3,9 @@ package sweep
 import (
 	"context"
 	"slices"
+	"time"
 
+	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 )
@@ -11,7 +13,9 @@ import (
 // queues hold a worker's keys between steps, and take new ones from the pages.
 type queues struct {
 	unwatched, watched []*item
+	rests              rests
 
+	lane     *pace.Lane
 	pages    <-chan source.Page
 	page     source.Page
 	taken    int // of its names
@@ -31,9 +35,28 @@ func (q *queues) push(it *item) {
 	}
 }
 
-// fill tops up one queue to that many keys. It waits for a page only if there is nothing else to do.
+// fill tops up one queue to that many keys. It waits only if there is nothing else to do, and leaves the queues empty only at the end.
 func (q *queues) fill(ctx context.Context, watchFirst bool, keys int) error {
+	for {
+		err := q.topUp(ctx, watchFirst, keys)
+		if err != nil || q.len() > 0 || q.rests.empty() {
+			return err
+		}
+		if !upstream.Await(ctx, nil, q.rests.untilDue()) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (q *queues) topUp(ctx context.Context, watchFirst bool, keys int) error {
 	queue, enough := &q.unwatched, &q.route.limits.enough
+	for q.len() < keys {
+		it := q.rests.wake()
+		if it == nil {
+			break
+		}
+		q.unwatched = append(q.unwatched, it)
+	}
 	if watchFirst {
 		// Keys left in the other queue would wait, and pile up, for as long as there are new ones.
 		q.watched, q.unwatched = append(q.watched, q.unwatched...), q.unwatched[:0]
@@ -46,6 +69,9 @@ func (q *queues) fill(ctx context.Context, watchFirst bool, keys int) error {
 	bytes := 0
 	for _, it := range *queue {
 		bytes += it.bytes()
+	}
+	if q.rests.full(q.lane.Crowding()) {
+		return nil
 	}
 	for len(*queue) < keys && bytes < stepBytes {
 		if q.taken == len(q.page.Names) || enough.Load() {
@@ -74,9 +100,15 @@ func (q *queues) nextPage(ctx context.Context) (more bool, err error) {
 		}
 		return more, nil
 	}
+	var due <-chan time.Time
+	if !q.rests.empty() {
+		due = time.After(q.rests.untilDue())
+	}
 	select {
 	case q.page, more = <-q.pages:
 		return more, nil
+	case <-due:
+		return false, nil
 	case <-ctx.Done():
 		return false, context.Cause(ctx)
 	}
@@ -101,6 +133,11 @@ func takeBatch(batch []*item, queue *[]*item, most int, oneSlot bool) []*item {
 
 // parkAll sets aside the keys that were begun, for whichever pass meets them next.
 func (q *queues) parkAll() {
+	for !q.rests.empty() {
+		it, _ := q.rests.take()
+		it.state = it.state.after(keyEvent{kind: unreachable})
+		q.route.park(it)
+	}
 	for _, it := range slices.Concat(q.unwatched, q.watched) {
 		it.state = it.state.after(keyEvent{kind: unreachable})
 		q.route.park(it)

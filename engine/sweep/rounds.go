@@ -25,8 +25,13 @@ const (
 // looks at each after all have finished, so one that was restarted, replaced or given keys meanwhile is found out.
 func (s *Sweep) rounds(ctx context.Context) error {
 	defer s.eachShard(func(sh *shard) { sh.witness.close() })
+	var topology *upstream.Topology
 	for round := range maxRounds {
-		topology, err := s.settledTopology(ctx, round > 0)
+		var err error
+		// A lone server stays one for as long as it is the same process, which the round looks at.
+		if round == 0 || topology.Managed || s.job.memory.changes.Load() > 0 {
+			topology, err = s.settledTopology(ctx, round > 0)
+		}
 		if err == nil {
 			err = s.assign(topology)
 		}
@@ -114,7 +119,7 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology) (err err
 		if upstream.Final(err) {
 			s.job.abort(err)
 		} else if err != nil {
-			sh.witness.close() // its first attempt will try again
+			sh.looked = false // its first attempt will try again
 		}
 	})
 	names := slices.Clone(topology.Names)

@@ -37,8 +37,8 @@ func (r *route) admit(page *source.Page, at int) *item {
 		r.resume(it, first)
 		return it
 	}
-	it := r.newItem()
-	it.Name, it.DB, it.seen, it.changes = name, r.db, page.Seen, r.memory.changes.Load()
+	it := r.newItem(name)
+	it.seen = page.Seen
 	if page.Records != nil {
 		it.record = page.Records[at]
 		it.Saved = &it.record.Saved
@@ -53,14 +53,23 @@ func (r *route) admit(page *source.Page, at int) *item {
 	return it
 }
 
-func (r *route) newItem() *item {
+func (r *route) newItem(name string) (it *item) {
 	last := len(r.spare) - 1
 	if last < 0 {
-		return &item{}
+		it = &item{}
+	} else {
+		it, r.spare = r.spare[last], r.spare[:last]
 	}
-	it := r.spare[last]
-	r.spare = r.spare[:last]
+	it.Name, it.DB, it.changes = name, r.db, r.memory.changes.Load()
 	return it
+}
+
+func (r *route) recycle(it *item) {
+	clear(it.Reads)
+	reads := it.Reads[:0]
+	*it = item{}
+	it.Reads = reads
+	r.spare = append(r.spare, it)
 }
 
 // resume takes up a parked key. If a server has changed since, any of our writes to it may be lost, so it goes back to its first rule.
@@ -90,11 +99,7 @@ func (r *route) moveTo(it *item, position int) bool {
 		}
 	}
 	it.forJob.settle(r.limits.job)
-	clear(it.Reads)
-	reads := it.Reads[:0]
-	*it = item{}
-	it.Reads = reads
-	r.spare = append(r.spare, it)
+	r.recycle(it)
 	return false
 }
 

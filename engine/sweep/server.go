@@ -1,12 +1,14 @@
 package sweep
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -18,12 +20,15 @@ type server struct {
 	node     *upstream.Node
 	topology *upstream.Topology
 	info     upstream.Info
+	mark     upstream.Mark
 	features upstream.Feature
 	can      fact.Abilities
 	// spoilsIdle means that our own reads would reset an idle time that the plan tests. A key then gets one try, alone under WATCH.
 	spoilsIdle bool
 	// refusesGuards means, in a dry run, that it is too full for MULTI.
 	refusesGuards bool
+	// repointed means that it has been made a replica or a primary by a command. It is asked only if idle times matter.
+	repointed bool
 
 	redirected      atomic.Bool  // some key was not there to be had
 	restorable      atomic.Int64 // the largest DUMP that it is known to take
@@ -32,32 +37,46 @@ type server struct {
 }
 
 // probe finds what the server can do for the plan.
-func (s *server) probe(conn *upstream.Conn, plan *rules.Plan) (err error) {
-	s.features, err = upstream.Probe(conn, wantedFeatures(plan, s.info))
-	if err != nil {
+func (s *server) probe(ctx context.Context, lane *pace.Lane, plan *rules.Plan) error {
+	memory, wanted := s.info.Memory, wantedFeatures(plan, s.info)
+	mayBeFull := plan.Dry && memory.Limit > 0 && memory.Used > memory.Limit
+	testsIdle := uses(plan, fact.Idle)
+	ask := func(conn *upstream.Conn) (err error) {
+		if testsIdle {
+			calls, _ := upstream.ReadCalls(conn) // a server that refuses it has other signs, or none
+			s.repointed = calls.Repointed > 0
+		}
+		s.features, err = upstream.Probe(conn, wanted)
+		if mayBeFull && err == nil {
+			s.refusesGuards = upstream.Code(upstream.TransactionRefusal(conn)) == "OOM"
+		}
 		return err
 	}
-	memory := s.info.Memory
+	if wanted != 0 || mayBeFull || testsIdle {
+		if err := lane.Examine(ctx, ask); err != nil {
+			return err
+		}
+	}
 	s.can = fact.Abilities{
 		// A dry run tries no write. The conditions came to Redis with PEXPIRETIME.
 		Conditions:  s.features.Has(upstream.Conditions) || plan.Dry && s.features.Has(upstream.Deadlines),
 		Memory:      s.features.Has(upstream.Sizes),
 		Restore:     s.features.Has(upstream.Restore),
-		NoTouch:     conn.NoTouch,
+		NoTouch:     s.info.NoTouch,
 		EvictsByTTL: memory.EvictsByTTL(),
 
 		SummedDeadlines: !s.features.Has(upstream.Deadlines),
 	}
 	touches := func(r *rules.Rule) bool { return r.Touches() || r.Backup && !plan.Dry }
-	s.spoilsIdle = !conn.NoTouch && uses(plan, fact.Idle) && anyRule(plan, touches)
-	if plan.Dry && memory.Limit > 0 && memory.Used > memory.Limit {
-		s.refusesGuards = upstream.Code(upstream.TransactionRefusal(conn)) == "OOM"
-	}
+	s.spoilsIdle = !s.info.NoTouch && testsIdle && anyRule(plan, touches)
 	return nil
 }
 
-func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
-	wanted, givesTTL := upstream.Deadlines, anyRule(plan, (*rules.Rule).GivesTTL)
+func wantedFeatures(plan *rules.Plan, info upstream.Info) (wanted upstream.Feature) {
+	givesTTL := anyRule(plan, (*rules.Rule).GivesTTL)
+	if givesTTL && plan.Dry || plan.Backup || plan.Form == rules.Undo {
+		wanted |= upstream.Deadlines
+	}
 	if givesTTL && !plan.Dry {
 		wanted |= upstream.Conditions
 	}
@@ -77,7 +96,7 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) upstream.Feature {
 }
 
 // refusal says why the server cannot serve the plan safely.
-func (s *server) refusal(conn *upstream.Conn, plan *rules.Plan, trial bool) error {
+func (s *server) refusal(plan *rules.Plan, trial bool) error {
 	switch {
 	case s.info.Replica && !plan.Dry:
 		return errors.New("it is a replica; point redsweep at the primary")
@@ -99,7 +118,7 @@ func (s *server) refusal(conn *upstream.Conn, plan *rules.Plan, trial bool) erro
 		return errors.New("without INFO we cannot tell whether it was once a replica, whose idle times are too long; allow INFO, or add FORCE IDLE")
 	case s.info.Known && policy == "":
 		return errors.New("idle needs OBJECT IDLETIME under a known maxmemory-policy, and this server's INFO names none")
-	case wary && (s.info.Promoted || s.info.Replica || upstream.WasRepointed(conn)):
+	case wary && (s.info.Promoted || s.info.Replica || s.repointed):
 		return errors.New("it is or once was a replica, so its idle times miss the old primary's reads; add FORCE IDLE to use them all the same")
 	case plan.Dry && !trial && s.spoilsIdle:
 		return errors.New("this dry run would reset the idle times that it tests, because the server has no CLIENT NO-TOUCH; try it with idle, ttl, type and size alone, and DEL as the action")

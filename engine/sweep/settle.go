@@ -38,6 +38,8 @@ func (s *settler) move(it *item, e keyEvent) {
 	switch it.state.phase {
 	case unwatched, watched:
 		s.queues.push(it)
+	case resting:
+		s.queues.rests.add(it)
 	case exhausted:
 		s.skip(it, safeguard.Skip{Why: "the application kept writing to it"})
 	case parked:

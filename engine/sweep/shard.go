@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
@@ -31,6 +30,7 @@ type shard struct {
 	progress progress
 
 	state   shardState
+	looked  bool // at the server, since the last fault
 	failure error
 	starts  int
 
@@ -92,7 +92,7 @@ type answeredError struct{ error }
 func (e answeredError) Unwrap() error { return e.error }
 
 func (sh *shard) attempt(ctx context.Context) (err error) {
-	if sh.state != sweeping || sh.witness.conn == nil {
+	if sh.state != sweeping || !sh.looked {
 		err = sh.connect(ctx)
 	}
 	if err == nil && sh.state == sweeping {
@@ -102,7 +102,7 @@ func (sh *shard) attempt(ctx context.Context) (err error) {
 		}
 	}
 	if err != nil {
-		sh.state = sh.state.after(faulted)
+		sh.state, sh.looked = sh.state.after(faulted), false
 		sh.witness.close()
 		sh.lane.Node.DropIdle() // the address may lead to a new primary by now, but no old connection does
 		sh.lane.Say(fmt.Sprintf("waiting for %s to recover: %v", sh.lane.Node.Addr, err))
@@ -115,7 +115,7 @@ func (sh *shard) sweep(ctx context.Context) (err error) {
 	for ; len(sh.dbs) > 0 && (sh.pass != nil || !sh.job.limits.enough.Load()); sh.dbs, sh.pass = sh.dbs[1:], nil {
 		if sh.pass == nil {
 			again := sh.starts > 1 || sh.job.memory.changes.Load() > 0
-			sh.pass, err = newPass(sh.job, sh.server, sh.lane, &sh.progress, sh.dbs[0], again)
+			sh.pass, err = newPass(ctx, sh.job, sh.server, sh.lane, &sh.progress, sh.dbs[0], again)
 		}
 		if err == nil {
 			err = sh.pass.run(ctx)
@@ -168,12 +168,13 @@ func (sh *shard) connect(ctx context.Context) error {
 		return err
 	}
 	sh.lane.Say("")
+	sh.looked = true
 	unchanged := sh.server != nil && sh.checkpoint == now
 	if unchanged && (sh.state == sweeping || !sh.server.redirected.Load()) {
 		sh.state = sh.state.after(foundUnchanged)
 		return nil
 	}
-	if err := sh.examine(info); err != nil {
+	if err := sh.examine(ctx, info, now.mark); err != nil {
 		return err
 	}
 	sh.checkpoint = now
@@ -212,18 +213,17 @@ func (sh *shard) takeCheckpoint(ctx context.Context) (checkpoint, error) {
 }
 
 // examine finds what the server can do, and refuses a plan that it cannot serve safely.
-func (sh *shard) examine(info upstream.Info) error {
-	job, conn := sh.job, sh.witness.conn
-	s := &server{node: sh.lane.Node, topology: sh.topology, info: info}
-	start := time.Now()
-	if err := s.probe(conn, job.plan); err != nil {
+func (sh *shard) examine(ctx context.Context, info upstream.Info, mark upstream.Mark) error {
+	job := sh.job
+	s := &server{node: sh.lane.Node, topology: sh.topology, info: info, mark: mark}
+	sh.lane.Resume(info)
+	if err := s.probe(ctx, sh.lane, job.plan); err != nil {
 		return err
 	}
-	sh.lane.Resume(info, time.Since(start), conn.NoTouch)
-	if err := s.refusal(conn, job.plan, job.trial != nil); err != nil {
+	if err := s.refusal(job.plan, job.trial != nil); err != nil {
 		return upstream.Finalf("refused for %s: %w", s.node.Addr, err)
 	}
-	if job.trial.wouldSpoil(job.plan, conn.NoTouch) {
+	if job.trial.wouldSpoil(job.plan, info.NoTouch) {
 		job.limits.enough.Store(true)
 	}
 	if job.plan.Form == rules.Report && !s.can.Memory {

@@ -10,13 +10,19 @@ type keyState struct {
 	tries int // that the application has spoilt
 	// company is the most keys that it may share a step with, and rounds how many reads it needs under WATCH. Zero is unknown.
 	company, rounds int
+	// rested means that it has lacked a TTL at an earlier look, and looksLeft how many must follow this one.
+	rested    bool
+	looksLeft int
 }
+
+func (s keyState) isRipe() bool { return s.rested && s.looksLeft == 0 }
 
 type phase uint8
 
 const (
 	unwatched phase = iota // it waits for a step, or is in one
 	watched                // the same, under WATCH
+	resting                // it waits for another look
 	exhausted              // the application keeps writing to it
 	parked                 // it waits for a pass that can reach it
 )
@@ -43,6 +49,8 @@ const (
 	needsWatch                // n is its company
 	needsReading              // n rounds in all
 	stepped
+	lackedTTL
+	woke     // with n looks to follow the next
 	outdated // a write found that its condition no longer held
 	conflict // a transaction over n keys was aborted
 	crowded  // a command that named n keys was refused
@@ -63,7 +71,11 @@ func (s keyState) after(e keyEvent) keyState {
 		s.rounds = e.n
 	case stepped:
 		// What the first step rested on does not bind the next.
-		return keyState{doubt: s.doubt}
+		return keyState{doubt: s.doubt, rested: s.rested}
+	case lackedTTL:
+		s.phase = resting
+	case woke:
+		s.phase, s.rested, s.looksLeft = unwatched, true, e.n
 	case conflict, crowded:
 		// Smaller and smaller groups single out the key that is the cause.
 		if e.n > 1 {
@@ -83,7 +95,7 @@ func (s keyState) after(e keyEvent) keyState {
 	case unreachable:
 		s.phase = parked
 	case recalled:
-		s.phase = unwatched
+		s.phase, s.rested, s.looksLeft = unwatched, false, 0
 	case nextRule:
 		return keyState{}
 	}

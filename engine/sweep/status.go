@@ -48,7 +48,7 @@ type Status struct {
 	// Counts count each key once. In a job that writes, they leave out rules with dry_run.
 	Counts
 	Rules    []RuleCounts // in the plan's order
-	Source   string       // of its names: scan, keys or backup
+	Source   string       // of its names: scan, index, keys, live or backup
 	Progress int          // 0 to 100, estimated
 	// Limited means that LIMIT left some key unchanged.
 	Limited  bool

@@ -77,7 +77,7 @@ func (s *stepper) decide(it *item) (waiting bool) {
 	for {
 		verdict := rules.Rejected
 		if s.trial.wants(it) {
-			verdict = s.judge.Decide(it.rule.Rule, &it.Key)
+			verdict = s.judge.decide(it)
 		}
 		if verdict == rules.Waiting {
 			return true
@@ -116,6 +116,11 @@ func (s *stepper) act(it *item) grant {
 		s.settler.stop(err)
 		return later
 	}
+	if it.Edit.Op != action.OpNone && s.trial == nil && needsAnotherLook(it) {
+		s.settler.move(it, keyEvent{kind: lackedTTL})
+		return later
+	}
+	spareTheGap(it)
 	guarded := it.Edit.Op != action.OpNone && s.committer.prepare(it)
 	writes := it.Edit.Op != action.OpNone
 	switch {

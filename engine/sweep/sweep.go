@@ -16,6 +16,7 @@ import (
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -29,6 +30,7 @@ type Target struct {
 
 	upstream *upstream.Upstream
 	nodes    *pace.Nodes
+	venues   source.Venues
 }
 
 // NewTarget does no I/O.
@@ -48,10 +50,22 @@ type Config struct {
 	BackupKeep time.Duration
 	// Undo is the record that a plan of the form rules.Undo puts back.
 	Undo *journal.Reader
+	// Index, if set, may know the names that a scan would find.
+	Index Index
+	// Written, unless it is nil, are the only names to look at.
+	Written []string
+	// Heat, if set, is asked before a live rule's second look at a key.
+	Heat func(name string) Heat
 	// Changed, if set, hears of every changed key. Calls never overlap.
 	Changed func(name string)
 	// Waited, if set, hears of time spent waiting, for one of package pace's reasons.
 	Waited func(reason string, d time.Duration)
+}
+
+// Index knows the names of some keys.
+type Index interface {
+	// Open returns nil unless it has every name under the prefixes, on the server that a sweep has seen since its command arrived.
+	Open(ctx context.Context, seen upstream.Sighting, db int, prefixes rules.Prefixes) source.Catalog
 }
 
 // Sweep is one run of a plan.
@@ -68,8 +82,8 @@ type Sweep struct {
 // New prepares a sweep. It does no I/O.
 func (t *Target) New(plan *rules.Plan, config Config) *Sweep {
 	j := &job{
-		upstream: t.upstream, patience: t.Patience, plan: plan, config: config,
-		gate: pace.NewGate(config.Waited), limits: newLimits(plan), ledger: newLedger(plan, config.Changed), memory: &memory{},
+		upstream: t.upstream, patience: t.Patience, venues: &t.venues, plan: plan, config: config,
+		gate: pace.NewGate(config.Waited), limits: newLimits(plan), ledger: newLedger(plan, config), memory: &memory{},
 	}
 	j.gate.SetLoad(plan.Load)
 	return &Sweep{target: t, job: j}
@@ -82,6 +96,8 @@ func (s *Sweep) Run(ctx context.Context) error {
 	ctx, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
 	defer j.memory.met.Close()
+	s.target.nodes.Sweeps.Add(1)
+	defer s.target.nodes.Sweeps.Add(-1)
 	err := s.run(ctx)
 	err = cmp.Or(context.Cause(ctx), err)
 	if err != nil {
@@ -113,8 +129,8 @@ func (s *Sweep) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if plan := j.plan.Trial(); plan != nil && j.trial == nil {
-		first := s.target.New(plan, Config{Protects: j.config.Protects})
+	if plan := j.plan.Trial(); plan != nil && j.trial == nil && j.config.Written == nil {
+		first := s.target.New(plan, Config{Protects: j.config.Protects, Index: j.config.Index})
 		first.job.gate = j.gate
 		first.job.trial = &trial{sampled: make([]atomic.Bool, len(plan.Rules)), limits: first.job.limits, testsIdle: uses(j.plan, fact.Idle)}
 		if err := first.Run(ctx); err != nil {

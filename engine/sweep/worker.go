@@ -42,12 +42,13 @@ func newWorker(p *pass) *worker {
 	route := &route{db: p.db, pass: &p.rules, stops: p.stops, memory: job.memory, limits: job.limits}
 	w := &worker{
 		wire: wire, gate: job.gate, hints: &p.hints, progress: p.progress, pageMax: p.rules.PageMax,
-		queues:        &queues{pages: p.pages, route: route, progress: p.progress},
+		queues:        &queues{pages: p.pages, lane: p.lane, route: route, progress: p.progress},
 		strategy:      newStrategy(plan, p.server, job.limits, &p.hints),
 		claimant:      &claimant{limits: job.limits},
 		unwatchedSize: newSizer(plan, 50, 1000),
 		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
+	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now()}
 	w.settler = &settler{
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
 		tally: newTally(job, p.db, &p.rules),

@@ -113,7 +113,7 @@ func (b *Batcher) listenTo(sentinels []string) {
 				if err := b.listen(ctx, addr); !Broken(err) {
 					pause = time.Minute // each refusal shows in its ACL log
 				}
-				sleep(ctx, pause)
+				Await(ctx, nil, pause)
 			}
 		})
 	}

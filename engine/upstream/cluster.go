@@ -107,8 +107,10 @@ type Mark struct {
 }
 
 // Mark reads the node's own line of CLUSTER NODES.
-func (n *Node) Mark(ctx context.Context) (Mark, error) {
-	text, err := n.client.ClusterNodes(ctx).Result()
+func (n *Node) Mark(ctx context.Context) (Mark, error) { return n.marks.Ask(ctx, n.readMark) }
+
+func (n *Node) readMark() (Mark, error) {
+	text, err := n.client.ClusterNodes(context.Background()).Result()
 	if err != nil {
 		return Mark{}, fmt.Errorf("CLUSTER NODES: %w", err)
 	}

@@ -24,10 +24,13 @@ const (
 type Conn struct {
 	// NoTouch means that its reads leave idle times alone.
 	NoTouch bool
+	// RunID is that of the process at its other end, if that tells. Only a sweep's connection asks.
+	RunID string
 
 	node     *Node
 	kind     kind
 	socket   net.Conn
+	watch    *stopwatch
 	client   *redis.Client
 	pipeline redis.Pipeliner
 	trip     roundTrip
@@ -101,10 +104,14 @@ func (c *Conn) Received() int64 { return c.received }
 // send makes the round trip for what is queued, whose replies must then all be read.
 // Its error is the connection's or the login's, and is also that of each command left unanswered.
 func (c *Conn) send(timeout time.Duration) (err error) {
+	c.watch.firstWrite = time.Time{}
 	if c.err != nil {
 		return c.err
 	}
 	ctx, t := context.Background(), &c.trip
+	if c.kind.sweep {
+		c.node.sent.Add(int64(len(t.lengths)))
+	}
 	t.commands = slices.Grow(t.commands, len(t.lengths))[:len(t.lengths)]
 	args := t.args
 	for i, n := range t.lengths {

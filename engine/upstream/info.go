@@ -18,6 +18,8 @@ type Info struct {
 	Promoted bool
 	Loading  bool
 	Commands int64 // processed since it started, or -1
+	Ours     int64 // that our sweeps had sent to its address by then
+	NoTouch  bool  // of the connection that it was read on
 	Memory   Memory
 
 	// Offset is the primary's replication offset, and Replicas are those that are online.
@@ -58,14 +60,9 @@ func ReadInfo(conn *Conn) (Info, error) {
 	if Passing(reply.Err) {
 		return Info{}, reply.Err
 	}
-	return parseInfo(reply.Text), nil
-}
-
-// WasRepointed reports whether the server has run a command that makes it a replica or a primary.
-// Redis 6.2 keeps no other sign of a promotion for long.
-func WasRepointed(conn *Conn) bool {
-	stats := conn.Do("info", "commandstats").Text
-	return strings.Contains(stats, "cmdstat_replicaof:") || strings.Contains(stats, "cmdstat_slaveof:")
+	info := parseInfo(reply.Text)
+	info.Ours, info.NoTouch = conn.node.sent.Load(), conn.NoTouch
+	return info, nil
 }
 
 // Continues reports whether all that the server confirmed at an earlier reading still stands,

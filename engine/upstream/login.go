@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/text/encoding/unicode"
@@ -39,14 +40,15 @@ func (u *Upstream) Password() (string, error) {
 	return password, nil
 }
 
-func newClient(options *redis.Options) *redis.Client {
+func (n *Node) newClient(options *redis.Options) *redis.Client {
 	client := redis.NewClient(options)
-	client.AddHook(loginHook{})
+	client.AddHook(loginHook{sent: &n.sent})
 	return client
 }
 
 // loginHook mends the errors of go-redis's login, which is HELLO, and then AUTH if that was refused.
-type loginHook struct{}
+// It also counts the commands that go outside a pipeline.
+type loginHook struct{ sent *atomic.Int64 }
 
 func (loginHook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
@@ -54,8 +56,9 @@ func (loginHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 	return next
 }
 
-func (loginHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (h loginHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
+		h.sent.Add(1)
 		err := next(ctx, cmd)
 		switch {
 		case redis.IsMaxClientsError(err) || Code(err) == "DENIED":

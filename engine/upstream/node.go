@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,11 +23,17 @@ const (
 // Node is one server process, by its address.
 type Node struct {
 	Addr string
+	// Witnesses counts the connections that sweeps keep only to see that they stand.
+	Witnesses atomic.Int64
 
 	options redis.Options
 	name    string
 	// client asks about the topology.
 	client *redis.Client
+	// sent counts our commands, but for those of counters and sharded sets, which are the application's.
+	sent  atomic.Int64
+	looks Fresh[Info]
+	marks Fresh[Mark]
 
 	mu     sync.Mutex
 	idle   []*Conn // the oldest first
@@ -49,7 +56,9 @@ func (u *Upstream) newNode(addr string, options redis.Options) *Node {
 		_ = conn.ClientSetName(ctx, u.name) // a server or its ACL may refuse it
 		return nil
 	}
-	return &Node{Addr: addr, options: options, name: u.name, client: newClient(&options)}
+	n := &Node{Addr: addr, options: options, name: u.name}
+	n.client = n.newClient(&options)
+	return n
 }
 
 // serverName is the name that a node's certificate must have. Managed clusters announce
@@ -106,8 +115,9 @@ func (n *Node) dial(ctx context.Context, options redis.Options) (*Conn, error) {
 	const leaveDeadlines = -2
 	options.ReadTimeout, options.WriteTimeout = leaveDeadlines, leaveDeadlines
 	options.PoolSize, options.WriteBufferSize = 1, writeBuffer
-	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return socket, nil }
-	return &Conn{node: n, socket: socket, client: newClient(&options)}, nil
+	watch := &stopwatch{Conn: socket}
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return watch, nil }
+	return &Conn{node: n, socket: socket, watch: watch, client: n.newClient(&options)}, nil
 }
 
 // greet logs in and sets the connection's state. Any answer shows that the server is not frozen.
@@ -116,10 +126,11 @@ func (n *Node) greet(c *Conn) error {
 		c.Put("select", strconv.Itoa(math.MaxInt32))
 		c.Put("select", strconv.Itoa(c.kind.db))
 	}
-	// These two are niceties that a server or its ACL may refuse.
+	// These are niceties that a server or its ACL may refuse.
 	c.Put("client", "setname", n.name)
 	if c.kind.sweep {
 		c.Put("client", "no-touch", "on")
+		c.Put("info", "server")
 	}
 	if err := c.send(n.options.ReadTimeout); err != nil {
 		return err
@@ -137,6 +148,7 @@ func (n *Node) greet(c *Conn) error {
 	c.next()
 	if c.kind.sweep {
 		c.NoTouch = c.next().Err == nil
+		c.RunID = parseInfo(c.next().Text).RunID
 	}
 	return c.err
 }

@@ -17,14 +17,17 @@ func Retry(ctx context.Context, patience time.Duration, attempt func() (again bo
 		if !again || left <= 0 {
 			return err
 		}
-		sleep(ctx, min(pause, left))
+		Await(ctx, nil, min(pause, left))
 	}
 	return context.Cause(ctx)
 }
 
-func sleep(ctx context.Context, d time.Duration) {
+// Await waits for ready, which may be nil, for at most d. It reports whether ctx is still alive.
+func Await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
 	select {
+	case <-ready:
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
+	return ctx.Err() == nil
 }

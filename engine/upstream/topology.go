@@ -68,6 +68,10 @@ func (u *Upstream) Topology(ctx context.Context) (*Topology, error) {
 
 // Settled is Refresh with every reachable witness asked. It fails with ErrUnsettled unless they agree.
 func (u *Upstream) Settled(ctx context.Context) (*Topology, error) {
+	return u.settling.Ask(ctx, func() (*Topology, error) { return u.settled(context.Background()) })
+}
+
+func (u *Upstream) settled(ctx context.Context) (*Topology, error) {
 	if u.master != "" {
 		return u.settledSentinels(ctx)
 	}

@@ -49,6 +49,7 @@ type Upstream struct {
 	name         string
 	passwordFile string
 	topology     atomic.Pointer[Topology]
+	settling     Fresh[*Topology]
 	silent       sync.Map // by address, whether it failed to answer the last poll
 
 	mu     sync.Mutex

@@ -1,0 +1,74 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/text"
+)
+
+// How soon after a write a live rule deals with the key.
+const (
+	DefaultLive = 2 * time.Second
+	LeastLive   = time.Second
+	MostLive    = time.Hour
+)
+
+// SecondLook is how long a live rule leaves a key without a TTL, for the application to give it one.
+const SecondLook = time.Second
+
+// CheckLive says why a rule that has passed its Check cannot be live.
+func (n Named) CheckLive(env Env) error {
+	r, err := n.specimen(env)
+	switch {
+	case err != nil:
+		return err
+	case len(n.Args) > 0:
+		return errors.New("a live rule cannot have args, as nobody would give their values")
+	case r.Uses(fact.Idle):
+		return errors.New("a live rule cannot test idle, as its keys have just been written; give it a schedule instead")
+	case r.Limit > 0:
+		return errors.New("a live rule cannot have a LIMIT, as it never ends")
+	case r.Backup:
+		return errors.New("a live rule cannot have BACKUP, as it never ends")
+	case !r.Idempotent():
+		return errors.New("a live rule hears its own writes, so its action must be one that is safe to repeat")
+	}
+	return nil
+}
+
+// CheckTogether refuses live rules that would never come to rest.
+func CheckTogether(live []Named, env Env) error {
+	var list []*Rule
+	for _, n := range live {
+		r, err := n.specimen(env)
+		if err != nil {
+			return err
+		}
+		if !r.DBs.Chosen() {
+			r.DBs.All = true
+		}
+		for _, earlier := range list {
+			if earlier.rearmedBy(r) {
+				return fmt.Errorf("the live rules %s and %s hear each other's writes, and %[2]s can leave a key so that %[1]s changes it again; "+
+					"give them different keys, or give one a schedule instead", text.Brief(earlier.Name), text.Brief(r.Name))
+			}
+		}
+		list = append(list, r)
+	}
+	return nil
+}
+
+// Selector knows the names that some rule of a plan selects, in any database. It is safe for concurrent use.
+type Selector struct{ ruleIndex }
+
+// Selector returns the plan's.
+func (p *Plan) Selector() *Selector { return &Selector{newRuleIndex(p.Rules)} }
+
+// MayLookTwice reports whether a rule's edit may rest on a key's having no TTL.
+func (p *Plan) MayLookTwice() bool {
+	return slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.traits.Gives > 0 || r.Uses(fact.TTL) })
+}
