@@ -139,3 +139,12 @@ func TestDatesAreInTheTimezone(t *testing.T) {
 		t.Fatalf("got %v, %v", request, err)
 	}
 }
+
+func TestPrintedBoundsAreReadBack(t *testing.T) {
+	for _, bound := range []string{"now * 1e9", "9.223372036854775e18", "2 ^ 63", "1e20", "-1e21", "1e300", "1e-7"} {
+		line := mustPlan(t, "CLEAN.RUN MATCH a ZREMRANGEBYSCORE 0 "+text.Quote(bound)).Command()
+		if again := mustPlan(t, line).Command(); again != line {
+			t.Errorf("%s was read back as %s", line, again)
+		}
+	}
+}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const maxLayouts = 8 // that one command chases
@@ -143,14 +143,8 @@ func addCommand(r *upstream.Request, command string, members []Member) *upstream
 	return r.Add(words...)
 }
 
-// FormatScore writes a score as Redis does, and loses no digit.
-func FormatScore(score float64) string {
-	size := math.Abs(score)
-	if size >= 1 && size < 1e17 {
-		return strconv.FormatFloat(score, 'f', -1, 64)
-	}
-	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(score, 'g', -1, 64), "+")) // Go writes +Inf
-}
+// FormatScore is a score as it stands in a reply, where infinity has no plus.
+func FormatScore(score float64) string { return strings.TrimPrefix(text.Score(score), "+") }
 
 // Finish waits for every command.
 func (p *Pipeline) Finish() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/aset"
@@ -125,19 +124,9 @@ func membersReply(c *Call, members []aset.Member, scores, paired bool) Reply {
 	return reply
 }
 
-func parseScore(written string) (float64, error) {
-	score, err := strconv.ParseFloat(written, 64)
-	digits, _, _ := strings.Cut(strings.ToLower(written), "e")
-	underflow := score == 0 && strings.ContainsAny(digits, "123456789")
-	if err != nil || underflow || math.IsNaN(score) || strings.Contains(written, "_") {
-		return 0, fmt.Errorf("%s is not a valid float; a score is a number, -inf or +inf", text.Brief(written))
-	}
-	return score, nil
-}
-
-func parseBound(text string) (aset.Bound, error) {
-	text, exclusive := strings.CutPrefix(text, "(")
-	score, err := parseScore(text)
+func parseBound(written string) (aset.Bound, error) {
+	written, exclusive := strings.CutPrefix(written, "(")
+	score, err := text.ParseScore(written)
 	return aset.Bound{Score: score, Exclusive: exclusive}, err
 }
 
@@ -163,7 +152,7 @@ func (a *asets) add(c *Call, name aset.Name) Reply {
 	}
 	members := make([]aset.Member, len(c.Args)/2)
 	for i := range members {
-		score, err := parseScore(c.Args[1+2*i])
+		score, err := text.ParseScore(c.Args[1+2*i])
 		if err != nil {
 			return Usage(err)
 		}

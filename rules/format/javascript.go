@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -94,7 +93,7 @@ func (t *translator) number(n ast.Node, least int, coerced bool) string {
 	case *ast.IntegerNode:
 		return strconv.Itoa(n.Value)
 	case *ast.FloatNode:
-		return formatNumber(n.Value)
+		return text.Score(n.Value)
 	case *ast.IdentifierNode:
 		if n.Value == "_date" && coerced {
 			return wrap(bindsProduct, "now * 1000")
@@ -132,14 +131,6 @@ func (t *translator) number(n ast.Node, least int, coerced bool) string {
 	return ""
 }
 
-// formatNumber keeps the exponent where expr would take the digits for an integer too large.
-func formatNumber(value float64) string {
-	if math.Abs(value) >= 1e18 {
-		return strconv.FormatFloat(value, 'e', -1, 64)
-	}
-	return strconv.FormatFloat(value, 'f', -1, 64)
-}
-
 // score is the value as a bound of ZREMRANGEBYSCORE. Text must be a score, and never becomes an expression.
 func (v jsValue) score() (string, error) {
 	if v.kind == jsExclusive {
@@ -149,14 +140,11 @@ func (v jsValue) score() (string, error) {
 	}
 	written := strings.TrimPrefix(v.text, "(")
 	open := strings.TrimSuffix(v.text, written)
-	switch score, err := strconv.ParseFloat(written, 64); {
-	case err != nil || math.IsNaN(score) || strings.Contains(written, "_"):
+	score, err := text.ParseScore(written)
+	if err != nil {
 		return "", fmt.Errorf("%s is not a score such as '5', '(5' or '-inf'", text.Brief(v.text))
-	case math.IsInf(score, 0):
-		return open + strings.ToLower(fmt.Sprint(score)), nil
-	default:
-		return open + formatNumber(score), nil
 	}
+	return open + text.Score(score), nil
 }
 
 // index is the value as a rank or a count.

@@ -25,6 +25,7 @@ var jsResults = map[string]string{
 	"12 / (2 * 3)":                           "2",
 	"-(-3) * - 2":                            "-6",
 	".5 + 0x10 + 07":                         "23.5",
+	"1e20 + 1e-7":                            "1e+20",
 	"'1e3'":                                  "1000",
 	"'(-INF'":                                "(-inf",
 	`"(" + 2 * 3`:                            "(6",
@@ -77,7 +78,7 @@ func FuzzJavaScript(f *testing.F) {
 	for _, source := range jsRefused {
 		f.Add(source)
 	}
-	arithmetic := regexp.MustCompile(`^(now|int|floor|ceil|e\+|[\d. ()+\-*/%])+$`)
+	arithmetic := regexp.MustCompile(`^(now|int|floor|ceil|e[+-]|[\d. ()+\-*/%])+$`)
 	f.Fuzz(func(t *testing.T, source string) {
 		_, _ = translateRegex(source)
 		value, err := translateJS(source)

@@ -73,12 +73,25 @@ func ParseCount(text string, least, most int64) (int64, error) {
 	return n, nil
 }
 
-// Score writes a sorted set's score so that the server reads back the same number.
+// Score writes a sorted set's score so that the server, or an expression, reads back the same number.
+// From 2^63 on it keeps the exponent, since an expression would take the digits for an integer too large.
 func Score(score float64) string {
-	if size := math.Abs(score); size > 1e21 || size < 1e-6 {
+	size := math.Abs(score)
+	if size >= 1<<63 || size < 1e-6 {
 		return strings.ToLower(strconv.FormatFloat(score, 'g', -1, 64))
 	}
 	return strconv.FormatFloat(score, 'f', -1, 64)
+}
+
+// ParseScore reads a score as the server does. Go would also take NaN, 1_000, and a number so small that it comes out as 0.
+func ParseScore(text string) (float64, error) {
+	score, err := strconv.ParseFloat(text, 64)
+	digits, _, _ := strings.Cut(strings.ToLower(text), "e")
+	underflow := score == 0 && strings.ContainsAny(digits, "123456789")
+	if err != nil || underflow || math.IsNaN(score) || strings.Contains(text, "_") {
+		return 0, fmt.Errorf("%s is not a valid float; a score is a number, -inf or +inf", Brief(text))
+	}
+	return score, nil
 }
 
 // ParseRegex compiles a regular expression. It refuses those that would not find what they seem to.
