@@ -8,16 +8,12 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/engine/budget"
+	"github.com/redsweep/redsweep/engine/redistest"
 )
 
 func (f *fixture) awaitPool(pool *budget.Pool, ok func(used, waiting int) bool) {
 	f.t.Helper()
-	for end := time.Now().Add(patience); !ok(pool.Usage()); time.Sleep(time.Millisecond) {
-		if time.Now().After(end) {
-			used, waiting := pool.Usage()
-			f.t.Fatalf("%d bytes are held and %d wait", used, waiting)
-		}
-	}
+	redistest.Eventually(f.t, "the pool is as wanted", func() bool { return ok(pool.Usage()) })
 }
 
 func held(used, _ int) bool      { return used > 0 }
@@ -39,7 +35,7 @@ func exhaust(pool *budget.Pool) (release func()) {
 	}
 }
 
-var largeCommand = frame("T.MARK", strings.Repeat("x", MaxCommandBytes-100))
+var largeCommand = frame("T.MARK", strings.Repeat("x", maxCommandBytes-100))
 
 func TestLargeCommandsWaitForRoomWhileSmallOnesFlow(t *testing.T) {
 	t.Parallel()
@@ -64,18 +60,18 @@ func TestLargeCommandsWaitForRoomWhileSmallOnesFlow(t *testing.T) {
 
 func TestAWaitForRoomEnds(t *testing.T) {
 	t.Parallel()
-	f := serve(t, nil, Options{RoomTimeout: 20 * time.Millisecond})
+	f := serve(t, nil, Options{roomTimeout: 20 * time.Millisecond})
 	defer exhaust(f.commands)()
-	f.dial().pour("PING\r\n" + largeCommand[:MaxCommandBytes/2]).want("+PONG\r\n").wantLine("-ERR the command was not run").wantClosed()
+	f.dial().pour("PING\r\n" + largeCommand[:maxCommandBytes/2]).want("+PONG\r\n").wantLine("-ERR the command was not run").wantClosed()
 	defer exhaust(f.replies)()
 	f.dial().send("T.BIGJOB 1\r\nPING\r\n").wantLine("-ERR the command ran, but").want("+PONG\r\n")
 }
 
 func TestAStalledCommandLosesItsRoom(t *testing.T) {
 	t.Parallel()
-	f := serve(t, nil, Options{SendTimeout: 50 * time.Millisecond})
+	f := serve(t, nil, Options{sendTimeout: 50 * time.Millisecond})
 	small := f.dial().send("*1\r\n$4\r\nPI")
-	f.dial().pour(largeCommand[:MaxCommandBytes/2]).wantLine("-ERR Protocol error: a large command must arrive within 50ms").wantClosed()
+	f.dial().pour(largeCommand[:maxCommandBytes/2]).wantLine("-ERR Protocol error: a large command must arrive within 50ms").wantClosed()
 	f.awaitPool(f.commands, idle)
 	small.send("NG\r\n").want("+PONG\r\n")
 }
@@ -86,7 +82,7 @@ func TestABlockedCommandAndWhatIsBehindItAreCounted(t *testing.T) {
 	p := f.dial().pour(frame("T.BLOCK", megabyte[:100_000]) + largeCommand)
 	f.await(f.blocked)
 	f.awaitPool(f.commands, held)
-	f.awaitPool(f.ahead, func(used, _ int) bool { return used > MaxCommandBytes/2 })
+	f.awaitPool(f.ahead, func(used, _ int) bool { return used > maxCommandBytes/2 })
 	f.release <- struct{}{}
 	p.want("+released\r\n:1\r\n")
 	f.awaitPool(f.commands, idle)
@@ -137,7 +133,7 @@ func TestAReplyHoldsRoomUntilItIsTaken(t *testing.T) {
 func TestATrickleDoesNotRenewTheWriteDeadline(t *testing.T) {
 	t.Parallel()
 	ours, theirs := net.Pipe()
-	f := serve(t, nil, Options{WriteTimeout: 200 * time.Millisecond})
+	f := serve(t, nil, Options{writeTimeout: 200 * time.Millisecond})
 	c := f.wrap(ours, &f.clients)
 	defer c.release()
 	go func() {
@@ -159,7 +155,7 @@ func TestATrickleDoesNotRenewTheWriteDeadline(t *testing.T) {
 func TestASilentClientThatLeavesAShortReplyIsDropped(t *testing.T) {
 	t.Parallel()
 	ours, theirs := net.Pipe()
-	f := serve(t, nil, Options{WriteTimeout: 20 * time.Millisecond})
+	f := serve(t, nil, Options{writeTimeout: 20 * time.Millisecond})
 	c := newClient(f.wrap(ours, &f.clients))
 	defer c.finish()
 	defer theirs.Close()

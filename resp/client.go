@@ -26,7 +26,7 @@ type client struct {
 }
 
 func newClient(conn *conn) *client {
-	conn.session.Room = conn.server.replies.Share(OwnBytes)
+	conn.session.Room = conn.server.replies.Share(ownBytes)
 	c := &client{
 		conn:        conn,
 		table:       conn.server.table,
@@ -99,7 +99,7 @@ func (c *client) run(words []string) {
 
 // join finds a command a place among those under way, if need be by finishing them.
 func (c *client) join(cost int) bool {
-	if len(c.pending) < MaxPending && c.charge(cost) {
+	if len(c.pending) < maxPending && c.charge(cost) {
 		return true
 	}
 	c.collect()

@@ -55,8 +55,8 @@ func TestBadFramingEndsOnlyThatClient(t *testing.T) {
 	for input, want := range map[string]string{
 		"*1\r\n$9223372036854775807\r\n":              large,
 		"*9223372036854775807\r\n":                    large,
-		fmt.Sprintf("*%d\r\n", MaxCommandWords+1):     large,
-		fmt.Sprintf("*1\r\n$%d\r\n", MaxCommandBytes): large,
+		fmt.Sprintf("*%d\r\n", maxCommandWords+1):     large,
+		fmt.Sprintf("*1\r\n$%d\r\n", maxCommandBytes): large,
 		"*1\r\n$99999999999999999999\r\n":             malformed,
 		"*1\r\n$-5\r\n":                               malformed,
 		"*-1\r\n":                                     malformed,
@@ -65,7 +65,7 @@ func TestBadFramingEndsOnlyThatClient(t *testing.T) {
 		"*1\r\n:4\r\n":                                malformed,
 		"*1\r\n$4\r\nPINGxx":                          malformed,
 		"ECHO 'open\r\n":                              "-ERR Protocol error: unbalanced",
-		strings.Repeat("x", BufferBytes):              "-ERR Protocol error: an inline",
+		strings.Repeat("x", bufferBytes):              "-ERR Protocol error: an inline",
 		frame("ECHO", strings.Repeat("x", 2<<20)):     large,
 		frame(slices.Repeat([]string{strings.Repeat("x", 1000)}, 1100)...): large,
 	} {
@@ -77,8 +77,8 @@ func TestBadFramingEndsOnlyThatClient(t *testing.T) {
 func TestCommandsRightAtTheLimits(t *testing.T) {
 	t.Parallel()
 	f := serve(t, nil, Options{})
-	text := strings.Repeat("x", MaxCommandBytes-len("*2\r\n$6\r\nT.MARK\r\n$1234567\r\n\r\n"))
-	words := slices.Repeat([]string{"T.MARK"}, MaxCommandWords)
+	text := strings.Repeat("x", maxCommandBytes-len("*2\r\n$6\r\nT.MARK\r\n$1234567\r\n\r\n"))
+	words := slices.Repeat([]string{"T.MARK"}, maxCommandWords)
 	f.dial().send(frame("T.MARK", text) + frame(words...)).want(":1\r\n:2\r\n").
 		pour(frame("T.MARK", text+"x")).wantLine("-ERR Protocol error").wantClosed()
 }
@@ -86,17 +86,17 @@ func TestCommandsRightAtTheLimits(t *testing.T) {
 func TestLimitsBeforeAuth(t *testing.T) {
 	t.Parallel()
 	f := serve(t, withPassword, Options{})
-	large := frame("T.MARK", strings.Repeat("x", MaxLoginBytes))
+	large := frame("T.MARK", strings.Repeat("x", maxLoginBytes))
 	const tight = "-NOAUTH Authentication required. Until then"
 	f.dial().send("T.MARK\r\n").want("-NOAUTH Authentication required.\r\n").pour(large).wantLine(tight).wantClosed()
-	f.dial().send(strings.Repeat("a ", MaxLoginWords+1) + "\r\n").wantLine(tight).wantClosed()
+	f.dial().send(strings.Repeat("a ", maxLoginWords+1) + "\r\n").wantLine(tight).wantClosed()
 	f.dial().pour("AUTH wrong\r\n" + large).wantLine("-WRONGPASS").wantLine(tight).wantClosed()
 	f.dial().send("AUTH secret\r\n" + large).want("+OK\r\n:1\r\n")
 }
 
 func TestDeadlineToAuthenticate(t *testing.T) {
 	t.Parallel()
-	f := serve(t, withPassword, Options{AuthTimeout: 2 * time.Second})
+	f := serve(t, withPassword, Options{authTimeout: 2 * time.Second})
 	known := f.dial().send("AUTH secret\r\n").want("+OK\r\n")
 	// A refused blocking command must not clear the deadline.
 	f.dial().send("T.BLOCK\r\n").wantLine("-NOAUTH").wantLine("-NOAUTH Authentication required within 2s").wantClosed()
@@ -147,7 +147,7 @@ func TestPendingRepliesAreBounded(t *testing.T) {
 	t.Parallel()
 	f := serve(t, nil, Options{})
 	var pipeline strings.Builder
-	const n = 20 * MaxPending
+	const n = 20 * maxPending
 	for i := range n {
 		fmt.Fprintf(&pipeline, "T.LATER %d\r\n", i)
 	}
@@ -155,8 +155,8 @@ func TestPendingRepliesAreBounded(t *testing.T) {
 	for i := range n {
 		p.want(fmt.Sprintf("*2\r\n+%d\r\n", i)).wantLine(":")
 	}
-	if most := f.mostPending.Load(); most != MaxPending {
-		t.Fatalf("%d commands were under way at once, want %d", most, MaxPending)
+	if most := f.mostPending.Load(); most != maxPending {
+		t.Fatalf("%d commands were under way at once, want %d", most, maxPending)
 	}
 }
 
@@ -170,7 +170,7 @@ func TestBlockingFlushesEarlierRepliesAndKeepsLaterCommands(t *testing.T) {
 	f := serve(t, nil, Options{})
 	p := f.dial().send("T.LATER a\r\nT.BLOCK\r\nT.MARK\r\n").want("*2\r\n+a\r\n:1\r\n")
 	f.await(f.blocked)
-	half := frame("T.MARK", strings.Repeat("x", MaxReadAhead*2/3))
+	half := frame("T.MARK", strings.Repeat("x", maxReadAhead*2/3))
 	p.pour("T.BLOCK\r\n" + half + half + "T.MARK\r\n")
 	f.wantNoMarks()
 	f.release <- struct{}{}
@@ -201,7 +201,7 @@ func TestAClientThatOnlyStopsSendingGetsItsReplies(t *testing.T) {
 
 func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 	t.Parallel()
-	f := serve(t, nil, Options{WriteTimeout: 100 * time.Millisecond})
+	f := serve(t, nil, Options{writeTimeout: 100 * time.Millisecond})
 	p, echo := f.dial(), frame("ECHO", strings.Repeat("x", 64<<10))
 	var err error
 	for err == nil {
@@ -230,7 +230,7 @@ func TestTheContextSaysHowTheClientWent(t *testing.T) {
 func TestCommandsOfEverySizeKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	var sent, want strings.Builder
-	for _, size := range []int{0, 1 << 10, chunkBytes, BufferBytes, 3 * BufferBytes} {
+	for _, size := range []int{0, 1 << 10, chunkBytes, bufferBytes, 3 * bufferBytes} {
 		for n := max(size-40, 0); n < size+5; n++ {
 			text := strings.Repeat("x", n)
 			sent.WriteString(frame("T.WORDS", text) + "\r\nT.WORDS inline\r\n" + frame("T.WORDS", "", "a"))
@@ -243,7 +243,7 @@ func TestCommandsOfEverySizeKeepTheirOrder(t *testing.T) {
 func TestARefusalArrivesAfterALongSilence(t *testing.T) {
 	t.Parallel()
 	const timeout = 500 * time.Millisecond
-	p := serve(t, nil, Options{WriteTimeout: timeout}).dial().send("PING\r\n").want("+PONG\r\n")
+	p := serve(t, nil, Options{writeTimeout: timeout}).dial().send("PING\r\n").want("+PONG\r\n")
 	time.Sleep(timeout)
 	p.send("*-1\r\n").wantLine("-ERR Protocol error")
 }

@@ -106,17 +106,17 @@ func (c *conn) receive() error {
 	if c.input.large() && !c.room.Borrowed() {
 		size := c.input.end
 		if c.input.left > 0 {
-			size = MaxCommandBytes
+			size = maxCommandBytes
 		}
 		if err := c.reserve(commandCost(size, c.input.words)); err != nil {
 			return err
 		}
-		c.sendBy = time.Now().Add(options.SendTimeout)
+		c.sendBy = time.Now().Add(options.sendTimeout)
 	}
 	// Long reads let more of a pipeline start together, but a crowd cannot all have a long buffer.
 	most := chunkBytes
 	if c.room.Borrowed() || !c.server.crowded() {
-		most = BufferBytes
+		most = bufferBytes
 	}
 	if len(c.ahead) > 0 {
 		defer func() { c.aheadRoom.Try(len(c.ahead) * chunkBytes) }()
@@ -139,9 +139,9 @@ func (c *conn) receive() error {
 	case !errors.Is(err, os.ErrDeadlineExceeded) || c.server.draining.Err() != nil:
 		return err
 	case c.session.User == nil:
-		return refusal("NOAUTH Authentication required within " + options.AuthTimeout.String())
+		return refusal("NOAUTH Authentication required within " + options.authTimeout.String())
 	}
-	return refusal("ERR Protocol error: a large command must arrive within " + options.SendTimeout.String())
+	return refusal("ERR Protocol error: a large command must arrive within " + options.sendTimeout.String())
 }
 
 // reserve waits for room for one command.
@@ -161,7 +161,7 @@ func (c *conn) watch() (stop func()) {
 	go func() {
 		defer close(done)
 		var err error
-		for err == nil && len(c.ahead)*chunkBytes < MaxReadAhead && c.aheadRoom.Try((len(c.ahead)+1)*chunkBytes) {
+		for err == nil && len(c.ahead)*chunkBytes < maxReadAhead && c.aheadRoom.Try((len(c.ahead)+1)*chunkBytes) {
 			chunk := make([]byte, chunkBytes)
 			var n int
 			n, err = io.ReadFull(c.Conn, chunk)
@@ -187,7 +187,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	}
 	if c.written == 0 || c.written >= 1<<20 {
 		c.written = 0
-		_ = c.SetWriteDeadline(time.Now().Add(c.server.options.WriteTimeout))
+		_ = c.SetWriteDeadline(time.Now().Add(c.server.options.writeTimeout))
 	}
 	n, err := c.Conn.Write(p)
 	c.written += n

@@ -22,7 +22,7 @@ const (
 	errQuotes    refusal = "ERR Protocol error: unbalanced quotes in request"
 )
 
-var errLongLine = refusal(fmt.Sprintf("ERR Protocol error: an inline command may have up to %d bytes", BufferBytes))
+var errLongLine = refusal(fmt.Sprintf("ERR Protocol error: an inline command may have up to %d bytes", bufferBytes))
 
 // bounds are the limits on one command.
 type bounds struct {
@@ -31,10 +31,10 @@ type bounds struct {
 }
 
 var (
-	commandBounds = bounds{MaxCommandBytes, MaxCommandWords, refusal(fmt.Sprintf(
-		"ERR Protocol error: a command may have up to %d bytes and %d words; split it up", MaxCommandBytes, MaxCommandWords))}
-	loginBounds = bounds{MaxLoginBytes, MaxLoginWords, refusal(fmt.Sprintf(
-		"NOAUTH Authentication required. Until then a command may have up to %d bytes and %d words", MaxLoginBytes, MaxLoginWords))}
+	commandBounds = bounds{maxCommandBytes, maxCommandWords, refusal(fmt.Sprintf(
+		"ERR Protocol error: a command may have up to %d bytes and %d words; split it up", maxCommandBytes, maxCommandWords))}
+	loginBounds = bounds{maxLoginBytes, maxLoginWords, refusal(fmt.Sprintf(
+		"NOAUTH Authentication required. Until then a command may have up to %d bytes and %d words", maxLoginBytes, maxLoginWords))}
 )
 
 // framer cuts a client's input into whole commands within bounds.
@@ -76,12 +76,12 @@ func (f *framer) peek(b *bounds) ([]byte, error) {
 			return f.in[:f.end], nil
 		}
 		rest := f.in[f.end:]
-		most := min(BufferBytes, b.bytes-f.end)
+		most := min(bufferBytes, b.bytes-f.end)
 		line := rest[:bytes.IndexByte(rest[:min(len(rest), most)], '\n')+1]
 		switch {
 		case len(line) == 0 && len(rest) < most:
 			return nil, nil
-		case len(line) == 0 && most == BufferBytes:
+		case len(line) == 0 && most == bufferBytes:
 			return nil, errLongLine
 		case len(line) == 0:
 			return nil, b.passed
@@ -127,17 +127,17 @@ func length(mark byte, line []byte, most int, b *bounds) (int, error) {
 	return n, nil
 }
 
-// large reports whether the first command, which is not whole, will pass BufferBytes.
+// large reports whether the first command, which is not whole, will pass bufferBytes.
 // A mere claim of length does not count until the smallest buffer is full.
 func (f *framer) large() bool {
-	return len(f.in) >= BufferBytes || len(f.in) >= chunkBytes && f.end > BufferBytes
+	return len(f.in) >= bufferBytes || len(f.in) >= chunkBytes && f.end > bufferBytes
 }
 
 // discard drops the command that peek returned.
 func (f *framer) discard() {
 	f.in = f.in[f.end:]
 	f.end, f.words = 0, 0
-	if len(f.buffer) > BufferBytes {
+	if len(f.buffer) > bufferBytes {
 		f.buffer, f.in = nil, bytes.Clone(f.in)
 	}
 }

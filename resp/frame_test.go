@@ -21,7 +21,7 @@ func frameAll(t *testing.T, input io.Reader, b *bounds) ([][]string, error) {
 		if whole == nil && err == nil {
 			err = f.fill(input, 16)
 		}
-		if len(f.in) > b.bytes+BufferBytes {
+		if len(f.in) > b.bytes+bufferBytes {
 			t.Fatalf("the input grew to %d bytes", len(f.in))
 		}
 		if err != nil {
@@ -66,7 +66,7 @@ func FuzzFraming(f *testing.F) {
 		}
 		// Whatever the bytes, they come through unchanged as an argument.
 		again, err := frameAll(t, strings.NewReader(frame("ECHO", input)), &commandBounds)
-		if len(input) < MaxCommandBytes/2 && !reflect.DeepEqual(again, [][]string{{"ECHO", input}}) {
+		if len(input) < maxCommandBytes/2 && !reflect.DeepEqual(again, [][]string{{"ECHO", input}}) {
 			t.Fatalf("came back as %q, %v", again, err)
 		}
 	})

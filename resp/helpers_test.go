@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -18,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/redsweep/redsweep/engine/budget"
+	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
@@ -130,11 +132,7 @@ func (f *fixture) await(event chan struct{}) {
 
 func (f *fixture) awaitClients(n int) {
 	f.t.Helper()
-	for end := time.Now().Add(patience); f.Clients() != n; time.Sleep(time.Millisecond) {
-		if time.Now().After(end) {
-			f.t.Fatalf("%d clients are connected, want %d", f.Clients(), n)
-		}
-	}
+	redistest.Eventually(f.t, fmt.Sprint(n, " clients are connected"), func() bool { return int(f.clients.Load()) == n })
 }
 
 func (f *fixture) wantNoMarks() {

@@ -31,12 +31,14 @@ const (
 
 // Options adjust a server. A zero field means its default.
 type Options struct {
-	TLS          *tls.Config
-	MaxClients   int
-	AuthTimeout  time.Duration // from connecting until the TLS handshake and AUTH are done
-	SendTimeout  time.Duration // for the rest of a command that has outgrown the buffer
-	RoomTimeout  time.Duration // for room in a budget
-	WriteTimeout time.Duration // for a client to take a reply, or a megabyte of one
+	TLS        *tls.Config
+	MaxClients int
+
+	// Only tests set these.
+	authTimeout  time.Duration // from connecting until the TLS handshake and AUTH are done
+	sendTimeout  time.Duration // for the rest of a command that has outgrown the buffer
+	roomTimeout  time.Duration // for room in a budget
+	writeTimeout time.Duration // for a client to take a reply, or a megabyte of one
 }
 
 // Server answers clients on one address. It logs to its table's Log.
@@ -60,14 +62,11 @@ type Server struct {
 // Listen serves the table on host:port or unix:///path until Shutdown. An
 // address beyond loopback is refused unless every user has a password.
 func Listen(address string, table *command.Table, options Options) (*Server, error) {
-	if options.MaxClients < 0 {
-		return nil, fmt.Errorf("the number of clients must be positive, not %d", options.MaxClients)
-	}
-	options.MaxClients = cmp.Or(options.MaxClients, DefaultMaxClients)
-	options.AuthTimeout = cmp.Or(options.AuthTimeout, DefaultAuthTimeout)
-	options.SendTimeout = cmp.Or(options.SendTimeout, DefaultSendTimeout)
-	options.RoomTimeout = cmp.Or(options.RoomTimeout, DefaultRoomTimeout)
-	options.WriteTimeout = cmp.Or(options.WriteTimeout, DefaultWriteTimeout)
+	options.MaxClients = cmp.Or(options.MaxClients, 1000)
+	options.authTimeout = cmp.Or(options.authTimeout, 10*time.Second)
+	options.sendTimeout = cmp.Or(options.sendTimeout, 10*time.Second)
+	options.roomTimeout = cmp.Or(options.roomTimeout, 15*time.Second)
+	options.writeTimeout = cmp.Or(options.writeTimeout, 30*time.Second)
 	listener, err := listen(address, table.Protected())
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w", address, err)
@@ -75,9 +74,9 @@ func Listen(address string, table *command.Table, options Options) (*Server, err
 	s := &Server{table: table, options: options, listener: listener, warnings: rate.Sometimes{Interval: time.Second}}
 	s.ctx, s.abort = context.WithCancel(context.Background())
 	s.draining, s.drain = context.WithCancel(s.ctx)
-	s.commands = budget.New(CommandBudget, options.RoomTimeout)
-	s.ahead = budget.New(AheadBudget, 0)
-	s.replies = budget.New(ReplyBudget, options.RoomTimeout)
+	s.commands = budget.New(commandBudget, options.roomTimeout)
+	s.ahead = budget.New(aheadBudget, 0)
+	s.replies = budget.New(replyBudget, options.roomTimeout)
 	s.running.Go(s.serve)
 	return s, nil
 }
@@ -85,10 +84,7 @@ func Listen(address string, table *command.Table, options Options) (*Server, err
 // Addr is where the server listens.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
-// Clients is the number of clients connected.
-func (s *Server) Clients() int { return int(s.clients.Load()) }
-
-func (s *Server) crowded() bool { return s.Clients() > fewClients }
+func (s *Server) crowded() bool { return s.clients.Load() > fewClients }
 
 // Shutdown stops accepting, starts no more commands, and returns when those
 // under way have been answered. It does not hurry them: that is for whoever owns
@@ -127,7 +123,7 @@ func (a acceptor) Accept() (net.Conn, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case s.Clients() < s.options.MaxClients:
+		case int(s.clients.Load()) < s.options.MaxClients:
 			return s.wrap(socket, &s.clients), nil
 		case s.refusals.Load() < maxRefusals:
 			s.warn("refused a client: too many are connected", "client", socket.RemoteAddr(), "limit", s.options.MaxClients)
@@ -148,8 +144,8 @@ func (s *Server) wrap(socket net.Conn, count *atomic.Int64) *conn {
 		Conn:      socket,
 		server:    s,
 		session:   s.table.NewSession(socket.RemoteAddr().String()),
-		loginBy:   time.Now().Add(s.options.AuthTimeout),
-		room:      s.commands.Share(OwnBytes),
+		loginBy:   time.Now().Add(s.options.authTimeout),
+		room:      s.commands.Share(ownBytes),
 		aheadRoom: s.ahead.Share(2 * chunkBytes),
 	}
 	c.ctx, c.end = context.WithCancelCause(s.ctx)

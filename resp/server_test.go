@@ -2,10 +2,7 @@ package resp
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"net"
 	"os"
@@ -14,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/resp/command"
 )
 
@@ -120,27 +118,17 @@ func TestUnixSocket(t *testing.T) {
 	}
 }
 
-// mutualTLS is a configuration for both ends, which trust one certificate.
+// mutualTLS is a configuration for both ends, which trust one authority.
 func mutualTLS(t *testing.T) *tls.Config {
-	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
-	template := &x509.Certificate{DNSNames: []string{"localhost"}, NotAfter: time.Now().Add(time.Hour)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
-	certificate, err := x509.ParseCertificate(der)
-	check(t, err)
-	pool := x509.NewCertPool()
-	pool.AddCert(certificate)
-	return &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
-		ServerName:   "localhost", RootCAs: pool, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert,
-	}
+	config := redistest.NewCerts(t).Client
+	config.ClientCAs, config.ClientAuth = config.RootCAs, tls.RequireAndVerifyClientCert
+	return config
 }
 
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	config := mutualTLS(t)
-	f := serve(t, nil, Options{TLS: config, AuthTimeout: time.Hour})
+	f := serve(t, nil, Options{TLS: config, authTimeout: time.Hour})
 	f.dial() // a handshake that never comes holds up neither the others nor Shutdown
 	f.dial().send("T.MARK\r\n").wantClosed()
 	f.peer(tls.Client(f.dial().Conn, &tls.Config{ServerName: "localhost", RootCAs: config.RootCAs})).pour("T.MARK\r\n").wantClosed()
@@ -158,5 +146,5 @@ func TestTLS(t *testing.T) {
 
 func TestDeadlineForTheHandshake(t *testing.T) {
 	t.Parallel()
-	serve(t, nil, Options{TLS: mutualTLS(t), AuthTimeout: 50 * time.Millisecond}).dial().wantClosed()
+	serve(t, nil, Options{TLS: mutualTLS(t), authTimeout: 50 * time.Millisecond}).dial().wantClosed()
 }

@@ -20,8 +20,8 @@ const (
 	MaxName       = 512      // bytes; every piece's key repeats it
 	MaxReply      = 100_000  // members in one POP or RANGE
 	MaxReplyBytes = 12 << 20 // in one POP or RANGE, as Member.size counts them
-	MaxOffset     = 1_000_000
 
+	maxOffset = 1_000_000
 	maxCached = 1 << 16 // pieces, over all cached layouts
 	step      = 256     // members in one command
 )

@@ -241,8 +241,8 @@ func (s *Sets) locate(ctx context.Context, l *Layout, q *query) error {
 	switch {
 	case min(left, q.count) > MaxReply:
 		return errTooMany
-	case left > 0 && q.offset > MaxOffset:
-		return fmt.Errorf("an offset is at most %d, because every member before it is read; raise min instead", MaxOffset)
+	case left > 0 && q.offset > maxOffset:
+		return fmt.Errorf("an offset is at most %d, because every member before it is read; raise min instead", maxOffset)
 	}
 	q.expected = int(max(min(left, q.count), 0))
 	return nil

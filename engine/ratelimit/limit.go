@@ -24,8 +24,8 @@ const (
 const (
 	// MaxLimit is the greatest limit.
 	MaxLimit = 1_000_000_000_000_000
-	// MaxSliding is that of a sliding log, all of whose entries may have to go in one step.
-	MaxSliding = 10_000
+	// maxSliding is that of a sliding log, all of whose entries may have to go in one step.
+	maxSliding = 10_000
 	// maxWindow keeps a time plus a window, and two windows, inside 63 bits of nanoseconds.
 	maxWindow = 100 * 365 * 24 * time.Hour
 	// A bucket forgives up to maxSlack, and a tenth of a unit. Requests reach the server
@@ -55,8 +55,8 @@ func Throttle(db int, key string, burst, count int64, period time.Duration) (Lim
 // Check refuses what the algorithm cannot keep.
 func (l Limit) Check() error {
 	switch {
-	case l.Algorithm == Sliding && l.Limit > MaxSliding:
-		return fmt.Errorf("SLIDING keeps an entry for each hit, so its limit is at most %d; use LEAKY or FIXED", MaxSliding)
+	case l.Algorithm == Sliding && l.Limit > maxSliding:
+		return fmt.Errorf("SLIDING keeps an entry for each hit, so its limit is at most %d; use LEAKY or FIXED", maxSliding)
 	case l.Algorithm == Leaky && l.Limit > int64(l.Window):
 		return errors.New("a leaky bucket regains at most one unit a nanosecond; count in larger units")
 	}

@@ -14,8 +14,8 @@ import (
 
 const (
 	maxRedirects = 12
-	// ConfirmTimeout is how long a write waits for its replicas.
-	ConfirmTimeout = time.Second
+	// confirmTimeout is how long a write waits for its replicas.
+	confirmTimeout = time.Second
 	maxConfirming  = 256
 )
 
@@ -223,7 +223,7 @@ func (b *Batcher) confirm(c *Conn, g group) {
 	slices.SortFunc(g, func(x, y *Request) int { return x.Copies - y.Copies })
 	var asked, copies int
 	var err error
-	for end := time.Now().Add(ConfirmTimeout); len(g) > 0; g = g[1:] {
+	for end := time.Now().Add(confirmTimeout); len(g) > 0; g = g[1:] {
 		r := g[0]
 		if r.Copies > max(asked, copies) && err == nil {
 			patience := max(time.Until(end), time.Millisecond)
