@@ -109,7 +109,8 @@ func (s *Sets) Info(n Name) (Info, error) {
 	}
 	info := Info{Layout: l}
 	for _, replies := range all {
-		info.Members, info.Sizes = info.Members+replies[0].Int, append(info.Sizes, replies[0].Int)
+		info.Members += replies[0].Int
+		info.Sizes = append(info.Sizes, replies[0].Int)
 	}
 	return info, nil
 }

@@ -75,7 +75,8 @@ func (p *Pipeline) Score(n Name, member string) *Op {
 func (p *Pipeline) start(n Name, command string, members []Member) *Op {
 	at := slices.IndexFunc(p.runs, func(r run) bool { return r.name == n })
 	if at < 0 {
-		at, p.runs = len(p.runs), append(p.runs, run{name: n, layout: p.sets.recall(n)})
+		at = len(p.runs)
+		p.runs = append(p.runs, run{name: n, layout: p.sets.recall(n)})
 	}
 	op := &Op{command: command, members: members}
 	p.sets.send(&p.runs[at], op)
@@ -202,7 +203,8 @@ func (op *Op) collect() {
 	var ran bool
 	op.Count = 0
 	failed, unconfirmed := waitAll(op.requests, func(_ int, replies []upstream.Value) {
-		ran, op.Count = true, op.Count+replies[0].Int
+		ran = true
+		op.Count += replies[0].Int
 		if op.command == "ZSCORE" {
 			op.Found = scored(op.members[0].Name, replies[0])
 		}

@@ -186,7 +186,8 @@ func (s *Sets) claim(l *Layout, members []Member) (claimed []Member, failed erro
 	claimed = make([]Member, 0, len(members))
 	l.split(members, func(piece int, some []Member) {
 		r := addCommand(l.write(piece, len(some)), "ZMSCORE", some)
-		requests, asked = append(requests, addCommand(r, "ZREM", some)), append(asked, some)
+		requests = append(requests, addCommand(r, "ZREM", some))
+		asked = append(asked, some)
 	})
 	s.batcher.Send(requests...)
 	failed, unconfirmed := waitAll(requests, func(i int, replies []upstream.Value) {

@@ -122,30 +122,27 @@ func (m *merger) fill() error {
 	if err := m.resize(); err != nil {
 		return err
 	}
-	requests := make([]*upstream.Request, len(m.cursors))
+	requests := make([]*upstream.Request, 0, len(m.cursors))
+	pieces := make([]int, 0, len(m.cursors))
 	for i, c := range m.cursors {
 		if !c.ended && int64(len(c.ready)) <= m.page/4 {
 			r := m.layout.read(i)
 			r.Weight = int(m.page)
-			requests[i] = r.Add("ZRANGE", r.Key, strconv.FormatInt(c.rank, 10), strconv.FormatInt(c.rank+m.page-1, 10), "WITHSCORES")
+			r.Add("ZRANGE", r.Key, strconv.FormatInt(c.rank, 10), strconv.FormatInt(c.rank+m.page-1, 10), "WITHSCORES")
+			requests = append(requests, r)
+			pieces = append(pieces, i)
 		}
 	}
-	m.sets.batcher.Send(slices.DeleteFunc(slices.Clone(requests), func(r *upstream.Request) bool { return r == nil })...)
+	m.sets.batcher.Send(requests...)
 	longest := 0
-	for i, r := range requests {
-		if r != nil {
-			replies, err := r.Wait()
-			if err != nil {
-				return err
-			}
-			m.advance(&m.cursors[i], replies[0].Items)
-			longest = max(longest, longestIn(replies[0].Items))
-		}
-	}
+	failed, _ := waitAll(requests, func(i int, replies []upstream.Value) {
+		m.advance(&m.cursors[pieces[i]], replies[0].Items)
+		longest = max(longest, longestIn(replies[0].Items))
+	})
 	if longest > 0 { // a round that read nothing says nothing about lengths
 		m.layout.learn(longest)
 	}
-	return nil
+	return failed
 }
 
 func (m *merger) advance(c *cursor, page []upstream.Value) {
@@ -157,7 +154,9 @@ func (m *merger) advance(c *cursor, page []upstream.Value) {
 		return
 	}
 	size := int64(len(page) / 2)
-	c.rank, c.ended, c.ready = c.rank+size-1, size < m.page, slices.Grow(c.ready, int(size))
+	c.rank += size - 1
+	c.ended = size < m.page
+	c.ready = slices.Grow(c.ready, int(size))
 	for ; len(page) >= 2; page = page[2:] {
 		x := scored(page[0].Text, page[1])
 		if x.Score > m.max.Score || x.Score == m.max.Score && m.max.Exclusive {

@@ -50,7 +50,8 @@ func (g group) get(c *Conn) ([]Value, error) {
 		var ran bool
 		for range n {
 			queued := c.next()
-			refused, ran = cmp.Or(refused, queued.Err), ran || first.Err != nil && queued.Err == nil
+			refused = cmp.Or(refused, queued.Err)
+			ran = ran || first.Err != nil && queued.Err == nil
 		}
 		exec := c.next()
 		refused = cmp.Or(refused, exec.Err)

@@ -90,7 +90,8 @@ func (b *Batcher) plan(t *Topology, batch []*Request) map[target][]group {
 			to.key = r.Key
 		}
 		r.route.again = false
-		switch at, found := shared[to]; {
+		at, found := shared[to]
+		switch {
 		case b.ctx.Err() != nil:
 			b.finish(r, errClosed)
 		case now.After(r.deadline):
@@ -136,7 +137,8 @@ func (b *Batcher) trip(to target, groups []group) {
 		default:
 			for _, r := range g {
 				r.replies, replies = replies[:len(r.lengths)], replies[len(r.lengths):]
-				if err := firstError(r.replies); err != nil || r.Copies <= 1 {
+				err := firstError(r.replies)
+				if err != nil || r.Copies <= 1 {
 					b.finish(r, err)
 				} else {
 					unconfirmed = append(unconfirmed, r)

@@ -156,7 +156,8 @@ func (t *Table) info(c *Call) Reply {
 }
 
 func (t *Table) client(c *Call) Reply {
-	switch sub, n := strings.ToUpper(c.Args[0]), len(c.Args); {
+	sub, n := strings.ToUpper(c.Args[0]), len(c.Args)
+	switch {
 	case sub == "ID" && n == 1:
 		return Int(c.Session.ID)
 	case sub == "GETNAME" && n == 1 && c.Session.ClientName == "":

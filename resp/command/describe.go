@@ -10,18 +10,20 @@ func (t *Table) command(c *Call) Reply {
 	if len(c.Args) == 0 {
 		return ArrayOf(t.rows, commandInfo)
 	}
-	rows := t.rows
-	if names := c.Args[1:]; len(names) > len(rows) {
+	sub, names := strings.ToUpper(c.Args[0]), c.Args[1:]
+	if len(names) > len(t.rows) {
 		// A short request must not buy a huge reply.
-		return Usagef("too many names; there are only %d commands", len(rows))
-	} else if len(names) > 0 {
-		rows = nil
-		for _, name := range names {
-			rows = append(rows, t.Find(name))
-		}
+		return Usagef("too many names; there are only %d commands", len(t.rows))
 	}
-	switch sub := strings.ToUpper(c.Args[0]); {
-	case sub == "COUNT" && len(c.Args) == 1:
+	var rows []*Row
+	for _, name := range names {
+		rows = append(rows, t.Find(name))
+	}
+	if len(names) == 0 {
+		rows = t.rows
+	}
+	switch {
+	case sub == "COUNT" && len(names) == 0:
 		return Int(len(rows))
 	case sub == "INFO":
 		return ArrayOf(rows, commandInfo)

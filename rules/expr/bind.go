@@ -49,14 +49,17 @@ func (c *compiler) bind(root *ast.Node) {
 	}))
 	ast.Walk(root, visitor(func(node *ast.Node) {
 		var err error
-		if id, ok := (*node).(*ast.IdentifierNode); ok && !callees[id] {
-			*node, err = c.bindName(id.Value)
-		} else if n, ok := (*node).(*ast.SliceNode); ok {
+		switch n := (*node).(type) {
+		case *ast.IdentifierNode:
+			if !callees[n] {
+				*node, err = c.bindName(n.Value)
+			}
+		case *ast.SliceNode:
 			*node = ownCall("slice", n.Node, position(cmp.Or(n.From, numberNode(0))), position(cmp.Or(n.To, numberNode(math.MaxInt))))
-		} else if n, ok := (*node).(*ast.MemberNode); ok {
+		case *ast.MemberNode:
 			n.Property = position(n.Property)
-		} else if name, args := asCall(*node); name != "" && !slices.Contains(keptBuiltins, name) {
-			*node, err = c.bindCall(name, args)
+		case *ast.CallNode, *ast.BuiltinNode:
+			*node, err = c.bindCall(n)
 		}
 		c.fail(err)
 	}))
@@ -74,7 +77,8 @@ func position(index ast.Node) ast.Node {
 func (c *compiler) bindName(name string) (ast.Node, error) {
 	c.usesKey = true
 	facts, known := keyFacts[name]
-	switch at := slices.Index(c.element, name); {
+	at := slices.Index(c.element, name)
+	switch {
 	case at == 0:
 		return ownCall("element"), nil
 	case at == 1:
@@ -90,9 +94,12 @@ func (c *compiler) bindName(name string) (ast.Node, error) {
 }
 
 // bindCall checks a call, and prepares what can be prepared once for all keys.
-func (c *compiler) bindCall(name string, args []ast.Node) (call ast.Node, err error) {
+func (c *compiler) bindCall(call ast.Node) (bound ast.Node, err error) {
+	name, args := asCall(call)
 	arity, known := arities[name]
 	switch {
+	case slices.Contains(keptBuiltins, name):
+		return call, nil
 	case !known:
 		err = text.Unknown("function", name, slices.Concat(slices.Sorted(maps.Keys(arities)), keptBuiltins))
 	case len(args) < arity[0] || len(args) > arity[1]:

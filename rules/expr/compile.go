@@ -187,7 +187,8 @@ func literal(tree ast.Node) value {
 func printed(root ast.Node) string {
 	was := map[*ast.Node]ast.Node{}
 	bracket := func(node *ast.Node) {
-		was[node], *node = *node, &ast.IdentifierNode{Value: "(" + (*node).String() + ")"}
+		was[node] = *node
+		*node = &ast.IdentifierNode{Value: "(" + (*node).String() + ")"}
 	}
 	ast.Walk(&root, visitor(func(node *ast.Node) {
 		switch n := (*node).(type) {
@@ -213,16 +214,18 @@ func printed(root ast.Node) string {
 func (c *compiler) fillArgs(root *ast.Node) {
 	patterns := map[ast.Node]bool{}
 	ast.Walk(root, visitor(func(node *ast.Node) {
+		name, args := asCall(*node)
 		if n, ok := (*node).(*ast.BinaryNode); ok && n.Operator == "matches" {
 			patterns[n.Right] = true
-		} else if name, args := asCall(*node); name == "capture" && len(args) > 1 {
+		} else if name == "capture" && len(args) > 1 {
 			patterns[args[1]] = true
 		}
 	}))
 	ast.Walk(root, visitor(func(node *ast.Node) {
-		if n, ok := (*node).(*ast.StringNode); ok && patterns[n] {
+		n, isText := (*node).(*ast.StringNode)
+		if isText && patterns[n] {
 			n.Value = c.scope.Fill(n.Value, regexp.QuoteMeta)
-		} else if ok {
+		} else if isText {
 			n.Value = c.scope.Fill(n.Value, Verbatim)
 		}
 	}))

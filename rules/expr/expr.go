@@ -39,9 +39,6 @@ func (s *Scope) Fill(word string, escape func(string) string) string {
 			pairs = append(pairs, mark, escape(value))
 		}
 	}
-	if pairs == nil {
-		return word
-	}
 	return strings.NewReplacer(pairs...).Replace(word)
 }
 

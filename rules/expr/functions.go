@@ -31,8 +31,8 @@ var valueFunctions = []expr.Option{
 	of2("lastIndexOf", search(strings.LastIndex)),
 	of3("replace", replace),
 	of2("json", jsonAt),
-	of2("capture", func(s string, c *capture) (string, bool) { return c.in(s) }),
-	of2("date", func(s string, d *dates) (int, bool) { return d.parse(s) }),
+	of2("capture", captured),
+	of2("date", parseDate),
 
 	// These stand for operators.
 	of3("slice", slice),
@@ -114,7 +114,7 @@ type capture struct {
 	group int
 }
 
-func (c *capture) in(s string) (string, bool) {
+func captured(s string, c *capture) (string, bool) {
 	at := c.re.FindStringSubmatchIndex(s)
 	if at == nil || at[2*c.group] < 0 {
 		return "", false
@@ -127,7 +127,7 @@ type dates struct {
 	location *time.Location
 }
 
-func (d *dates) parse(s string) (int, bool) {
+func parseDate(s string, d *dates) (int, bool) {
 	for _, layout := range d.layouts {
 		if t, err := time.ParseInLocation(layout, s, d.location); err == nil {
 			return int(t.Unix()), true

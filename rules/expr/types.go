@@ -64,7 +64,8 @@ func widen(parts []*ast.Node) (widened bool) {
 	}
 	for _, part := range parts {
 		if kindOf(*part) == reflect.Int {
-			*part, widened = ownCall("float", *part), true
+			*part = ownCall("float", *part)
+			widened = true
 		}
 	}
 	return widened
@@ -91,8 +92,9 @@ func guardOperator(node *ast.Node) {
 	if !ok {
 		return
 	}
-	switch right := n.Right; n.Operator {
+	switch n.Operator {
 	case "==", "!=", "in":
+		right := n.Right
 		if list, ok := right.(*ast.ArrayNode); ok {
 			right = list.Nodes[0]
 		}

@@ -66,9 +66,9 @@ func (r *reader) cleanAction(d *draft, kind string, action *node) {
 	}
 	arg := func(name string, as func(jsValue) (string, error)) string {
 		n := r.need(action, name)
-		text, err := as(r.javaScript(n))
+		word, err := as(r.javaScript(n))
 		r.fail(n, err)
-		return text
+		return word
 	}
 	styles := map[string][]string{"zset": {"rank", "score"}, "list": {"trim", "rem"}}[kind]
 	switch r.choice(r.need(action, "style"), styles...) {
@@ -102,8 +102,8 @@ func (r *reader) groupTests(action *node, ofField bool) (re string, tests []stri
 		return "", nil
 	}
 	compiled, err := translateRegex(r.text(regex))
-	r.fail(regex, err)
 	if err != nil {
+		r.fail(regex, err)
 		return "", nil
 	}
 	re = compiled.String()
@@ -129,7 +129,8 @@ func (r *reader) attrTests(attr *node, group string) (tests []string) {
 	switch r.choice(r.need(attr, "matchType"), "int", "string", "dateStamp") {
 	case "string":
 		// JavaScript's == compares a number with text as numbers, so 5 also equals "05".
-		switch want := r.javaScript(r.need(attr, "min")); {
+		want := r.javaScript(r.need(attr, "min"))
+		switch {
 		case want.kind == jsText:
 			return []string{group + " == " + strconv.Quote(want.text)}
 		case want.kind != jsNumber:
@@ -147,7 +148,8 @@ func (r *reader) attrTests(attr *node, group string) (tests []string) {
 		if n == nil || n.shape == scalar && strings.TrimSpace(n.text) == "" {
 			continue
 		}
-		if bound := r.javaScript(n); bound.kind == jsNumber {
+		bound := r.javaScript(n)
+		if bound.kind == jsNumber {
 			tests = append(tests, subject+end[1]+bound.text)
 		} else if bound != (jsValue{jsInfinite, end[2]}) {
 			r.failf(n, `must be a number with no inner quotes, or "" for no bound`)

@@ -104,15 +104,16 @@ func (r *reader) enforceServer(n *node) Server {
 	if r.boolean(n.get("tls")) || s.InsecureTLS {
 		scheme = "rediss"
 	}
-	switch text := strings.TrimSpace(r.text(addr)); {
+	written := strings.TrimSpace(r.text(addr))
+	switch {
 	case addr == nil && scheme == "redis" && s == Server{}:
 	case addr == nil:
 		s.URL = r.address(scheme, nil, nil)
-	case strings.HasPrefix(text, "/") && scheme == "redis":
-		s.URL = (&url.URL{Scheme: "unix", Path: text}).String()
+	case strings.HasPrefix(written, "/") && scheme == "redis":
+		s.URL = (&url.URL{Scheme: "unix", Path: written}).String()
 	default:
-		host, port, err := net.SplitHostPort(text)
-		if err != nil || !hostAndPort.MatchString(text) {
+		host, port, err := net.SplitHostPort(written)
+		if err != nil || !hostAndPort.MatchString(written) {
 			r.failf(addr, "must be host:port, as in localhost:6379")
 		}
 		s.URL = r.address(scheme, orNil(addr.with(host)), addr.with(port))

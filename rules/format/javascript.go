@@ -106,7 +106,8 @@ func (t *translator) number(n ast.Node, least int, coerced bool) string {
 			return wrap(bindsSign, "-"+t.number(n.Node, bindsSign+1, true))
 		}
 	case *ast.BinaryNode:
-		if binds := map[string]int{"+": bindsSum, "-": bindsSum, "*": bindsProduct, "/": bindsProduct, "%": bindsProduct}[n.Operator]; binds > 0 {
+		binds := map[string]int{"+": bindsSum, "-": bindsSum, "*": bindsProduct, "/": bindsProduct, "%": bindsProduct}[n.Operator]
+		if binds > 0 {
 			coerces := n.Operator != "+"
 			return wrap(binds, t.number(n.Left, binds, coerces)+" "+n.Operator+" "+t.number(n.Right, binds+1, coerces))
 		}

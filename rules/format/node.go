@@ -160,16 +160,11 @@ func (r *reader) spared(n *node) []*node {
 	return r.items(n)
 }
 
-// choice returns one of the valid words, in their spelling.
+// choice returns one of the valid words, in their spelling. After a failure that is the first.
 func (r *reader) choice(n *node, valid ...string) string {
-	written := strings.TrimSpace(r.text(n))
-	if i := slices.IndexFunc(valid, func(word string) bool { return strings.EqualFold(word, written) }); i >= 0 {
-		return valid[i]
-	}
-	if n != nil {
-		r.fail(n, text.UnknownWord("value", written, valid))
-	}
-	return ""
+	i, err := text.OneOf("value", strings.TrimSpace(r.text(n)), valid)
+	r.fail(n, err)
+	return valid[i]
 }
 
 func (r *reader) boolean(n *node) bool {

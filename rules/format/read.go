@@ -30,7 +30,8 @@ func Read(path string, o Options) (*File, error) {
 func parse(path string, data []byte, o Options) (*File, error) {
 	r := &reader{Options: o, path: path}
 	file := &File{}
-	switch root := r.tree(data); {
+	root := r.tree(data)
+	switch {
 	case r.err != nil:
 	case root.empty():
 		r.failf(nil, "the file is empty")
@@ -65,9 +66,10 @@ func (r *reader) check(d *draft, whole *node) Rule {
 	if r.err != nil {
 		return Rule{}
 	}
-	var fault *rules.Error
-	switch err := d.Check(rules.Env{Now: time.Now(), Force: r.Force}); {
-	case !errors.As(err, &fault):
+	err := d.Check(rules.Env{Now: time.Now(), Force: r.Force})
+	fault, isFault := errors.AsType[*rules.Error](err)
+	switch {
+	case !isFault:
 		r.fail(whole, err)
 	case fault.Word >= 0:
 		at := d.from[fault.Word]

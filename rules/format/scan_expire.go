@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 
@@ -20,10 +21,10 @@ func ScanExpireRule(getenv func(string) (string, bool)) (Rule, error) {
 	pattern, ttl := r.need(env, "pattern"), r.need(env, "ttl")
 	d.say(pattern, "MATCH", r.text(pattern))
 	d.say(ttl, "EXPIRE", r.text(ttl), "EXACT")
-	if limit := env.get("limit"); limit == nil {
-		d.say(env, "LIMIT", "10")
-	} else if n := r.whole(limit, 0, math.MaxInt); n > 0 {
-		d.say(limit, "LIMIT", strconv.Itoa(n))
+	limit := cmp.Or(env.get("limit"), &node{shape: scalar, text: "10"})
+	most := r.whole(limit, 0, math.MaxInt)
+	if most > 0 {
+		d.say(limit, "LIMIT", strconv.Itoa(most))
 	}
 	d.say(env, "FORCE", "ALL") // pattern=* is that tool's own example
 	host, port := env.get("host"), env.get("port")

@@ -45,11 +45,13 @@ func (r *reader) tree(data []byte) (root *node) {
 			r.starts = append(r.starts, r.starts[len(r.starts)-1]+len(line))
 		}
 	}
-	if strings.EqualFold(filepath.Ext(r.path), ".toml") {
+	plain, isJSON := asJSON(text)
+	switch {
+	case strings.EqualFold(filepath.Ext(r.path), ".toml"):
 		root = r.fromTOML(text)
-	} else if plain, ok := asJSON(text); ok {
+	case isJSON:
 		root = r.fromJSON(plain)
-	} else {
+	default:
 		root = r.fromYAML(text)
 	}
 	at := r.lineWith("\u00a0")

@@ -13,7 +13,8 @@ func (r *reader) fromTOML(text []byte) *node {
 	var parser unstable.Parser
 	parser.Reset(text)
 	for table := root; r.err == nil && parser.NextExpression(); {
-		switch e := parser.Expression(); e.Kind {
+		e := parser.Expression()
+		switch e.Kind {
 		case unstable.KeyValue:
 			r.tomlPair(table, e, 0)
 		case unstable.Table, unstable.ArrayTable:
@@ -85,7 +86,8 @@ func (r *reader) tomlValue(n *node, v *unstable.Node, depth int) {
 		return
 	}
 	for children := v.Children(); r.err == nil && children.Next(); {
-		if child := children.Node(); n.shape == mapping {
+		child := children.Node()
+		if n.shape == mapping {
 			r.tomlPair(n, child, depth+1)
 		} else {
 			r.tomlValue(r.add(n, &node{name: n.name, line: max(n.line, r.lineAt(int(child.Raw.Offset)))}), child, depth+1)

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -58,10 +59,7 @@ func FormatDuration(d time.Duration) string {
 			d -= n * units[unit]
 		}
 	}
-	if out == "" {
-		return "0s"
-	}
-	return out
+	return cmp.Or(out, "0s")
 }
 
 // ParseCount reads a whole number from least to most.
