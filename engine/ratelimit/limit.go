@@ -173,7 +173,7 @@ func (a *attempt) leaky() func([]upstream.Value) Verdict {
 		a.ahead = level - size - slack
 		if a.ahead > maxSlack {
 			// Nothing was poured, and rewind will leave a full bucket.
-			return Verdict{Allowed: pour == 0, RetryAfter: pour, ResetAfter: size}
+			return Verdict{RetryAfter: pour, ResetAfter: size}
 		}
 		v := Verdict{Allowed: level+pour <= size+slack, RetryAfter: level + pour - size}
 		if a.spend && v.Allowed {

@@ -41,17 +41,13 @@ type Verdict struct {
 	ResetAfter      time.Duration // until the whole limit is free
 }
 
-// Take starts spending cost, from 0 to the limit, and returns the wait for its verdict.
+// Take starts spending cost, up to the limit, and returns the wait for its verdict.
+// A cost of 0 spends nothing, and gets the verdict that 1 would.
 func (l *Limiter) Take(limit Limit, cost int64) (wait func() (Verdict, error)) {
 	return l.start(limit, cost, cost > 0)
 }
 
-// Look is the verdict that a cost of 1 would get, but spends nothing.
-func (l *Limiter) Look(limit Limit) (wait func() (Verdict, error)) {
-	return l.start(limit, 1, false)
-}
-
-// TakeOrBan is Take where a refusal starts a ban; with a cost of 0 it is Look, and only sees one.
+// TakeOrBan is Take where a refusal starts a ban; a cost of 0 only sees one.
 // No transaction can make spending depend on another key, so the ban is read first;
 // that is how a banned caller uses no quota.
 func (l *Limiter) TakeOrBan(limit Limit, cost int64, ban time.Duration) (Verdict, error) {
@@ -63,7 +59,7 @@ func (l *Limiter) TakeOrBan(limit Limit, cost int64, ban time.Duration) (Verdict
 	}
 	banned := replies[0].Int > 0
 	look := cost == 0
-	v, err := l.start(limit, max(cost, 1), !banned && !look)()
+	v, err := l.start(limit, cost, !banned && !look)()
 	if err != nil || !banned && (v.Allowed || look) {
 		return v, err
 	}
@@ -95,7 +91,7 @@ func (l *Limiter) Reset(limit Limit) (bool, error) {
 
 // start asks for the verdict on cost, and spends it only if told to.
 func (l *Limiter) start(limit Limit, cost int64, spend bool) func() (Verdict, error) {
-	a := &attempt{Limit: limit, cost: cost, spend: spend}
+	a := &attempt{Limit: limit, cost: max(cost, 1), spend: spend}
 	r := &a.request
 	r.DB, r.Key, r.Write = limit.DB, limit.key("limit"), spend
 	if limit.Algorithm != Fixed {

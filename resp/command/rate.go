@@ -146,12 +146,7 @@ func (r *rates) limit(c *Call) Reply {
 		// It takes several steps, and the client's next command must see them all.
 		return verdictReply(r.limiter.TakeOrBan(call.limit, call.cost, call.ban))
 	}
-	var wait func() (ratelimit.Verdict, error)
-	if call.cost == 0 {
-		wait = r.limiter.Look(call.limit)
-	} else {
-		wait = r.limiter.Take(call.limit, call.cost)
-	}
+	wait := r.limiter.Take(call.limit, call.cost)
 	return Pending(func() Reply { return verdictReply(wait()) })
 }
 
@@ -212,10 +207,11 @@ func (r *rates) throttle(c *Call) Reply {
 	wait := r.limiter.Take(limit, quantity)
 	return Pending(func() Reply {
 		v, err := wait()
+		refused := quantity > 0 && !v.Allowed
 		retry := Int(-1)
-		if !v.Allowed && !hopeless {
+		if refused {
 			retry = roundUp(v.RetryAfter, time.Second)
 		}
-		return replyOr(err, Array(Bool(hopeless || !v.Allowed), Int(limit.Limit), Int(v.Remaining), retry, roundUp(v.ResetAfter, time.Second)))
+		return replyOr(err, Array(Bool(hopeless || refused), Int(limit.Limit), Int(v.Remaining), retry, roundUp(v.ResetAfter, time.Second)))
 	})
 }

@@ -110,7 +110,8 @@ func TestRateLimitReplies(t *testing.T) {
 
 		"CL.THROTTLE u 15 30 60", "[0,16,15,-1,2]",
 		"CL.THROTTLE v 2 1 3600 0", "[0,3,3,-1,0]", "CL.THROTTLE v 2 1 3600 4", "[1,3,3,-1,0]",
-		"CL.THROTTLE v 2 1 3600 3", "[0,3,0,-1,10800]", "CL.THROTTLE v 2 1 3600", "[1,3,0,3", "RATE.RESET v 3 3h LEAKY", "1",
+		"CL.THROTTLE v 2 1 3600 3", "[0,3,0,-1,10800]", "CL.THROTTLE v 2 1 3600", "[1,3,0,3",
+		"CL.THROTTLE v 2 1 3600 0", "[0,3,0,-1,", "CL.THROTTLE v 2 1 3600 4", "[1,3,0,-1,", "RATE.RESET v 3 3h LEAKY", "1",
 		"CL.THROTTLE v 1 7 3600 2", "[0,2,0,", "CL.THROTTLE v 1 7 3600", "[1,2,0,",
 		"RATE.RESET v throttle 1 7 3600", "1", "RATE.RESET v THROTTLE 1 7 1h", "0", "CL.THROTTLE v 1 7 3600", "[0,2,1,",
 	)
