@@ -70,6 +70,16 @@ func (c *claims) lease(ctx context.Context, name string) error {
 	return err
 }
 
+// keep takes a lease, or renews it. It returns nil if the lease is ours.
+func (c *claims) keep(ctx context.Context, name string, ttl time.Duration) error {
+	if err := c.take(ctx, name, ttl); err != nil {
+		return err
+	}
+	c.leases = []string{name}
+	_, err := c.send(ctx, c.patience, "pexpire", name, upstream.Milliseconds(ttl))
+	return err
+}
+
 // renewUntil is best effort: a lease that lapses lets a later time overlap this one, but no time run twice.
 func (c *claims) renewUntil(ctx context.Context, done <-chan struct{}) {
 	for {

@@ -20,11 +20,15 @@ import (
 const (
 	// MaxRunning bounds the jobs that clients have under way. Scheduled jobs are bounded by their
 	// rules instead, so that no client can crowd them out.
-	MaxRunning = 16
+	MaxRunning = 1000
+	// MaxBulky bounds those among them that each hold a table or a file of their own: reports, backups, undos and long samples.
+	MaxBulky = 16
+	// MaxHistory is for each of three kinds: jobs with an ID, those without, and the scheduler's.
 	MaxHistory = 1000
 
-	DefaultTakeover   = 15 * time.Second
-	DefaultBackupKeep = 7 * 24 * time.Hour
+	DefaultTakeover    = 15 * time.Second
+	DefaultBackupKeep  = 7 * 24 * time.Hour
+	DefaultIndexMemory = 1e9
 )
 
 // Config is what an engine works with. Only Upstream is required.
@@ -66,19 +70,22 @@ type Engine struct {
 	config  Config
 	target  *sweep.Target
 	store   *journal.Store
+	jobLog  *jobLog
 	ctx     context.Context // ends with Close
 	stop    context.CancelCauseFunc
 	working sync.WaitGroup
 
 	rules     atomic.Pointer[ruleset]
+	following atomic.Pointer[following]
 	reloading sync.Mutex
+	serving   bool // guarded by reloading
 	reloaded  chan struct{}
 
 	mu      sync.Mutex // guards what follows, and every job and call
 	runs    map[string]RuleRun
 	jobs    map[string]*job
 	running []*job
-	ended   []*job        // oldest first
+	history history
 	calls   []*call       // with no ID, that may bear on later ones
 	moved   chan struct{} // closed and replaced when a job ends or a call changes
 }
@@ -94,11 +101,12 @@ func New(config Config) (*Engine, error) {
 	config.Takeover = cmp.Or(config.Takeover, DefaultTakeover)
 	config.BackupKeep = cmp.Or(config.BackupKeep, DefaultBackupKeep)
 	e := &Engine{
-		config: config, target: sweep.NewTarget(config.Upstream),
+		config: config, target: sweep.NewTarget(config.Upstream), jobLog: newJobLog(config.Log),
 		runs: map[string]RuleRun{}, jobs: map[string]*job{},
 		reloaded: make(chan struct{}, 1), moved: make(chan struct{}),
 	}
 	e.rules.Store(set)
+	e.following.Store(&following{})
 	e.target.Patience = cmp.Or(config.Patience, e.target.Patience)
 	if config.StateDir != "" {
 		e.store = journal.NewStore(config.StateDir)
@@ -116,6 +124,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	done := make(chan struct{})
 	go func() {
 		e.working.Wait()
+		e.jobLog.sumUp()
 		close(done)
 	}()
 	select {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -22,7 +21,10 @@ type job struct {
 	warnings    []string // its own, beside those of its sweep
 	fingerprint digest
 	definition  digest
-	hasID       bool     // its client chose the ID
+	kind        jobKind
+	client      string // its address, for the log
+	bulky       bool
+	logged      bool     // its start was
 	rules       []string // the named rules that it runs, unless it is only a dry run of them
 	rerun       rules.RerunEffect
 	// freedByUndo means that it makes a backup, and may run again once that has been restored.
@@ -40,6 +42,7 @@ type job struct {
 	latest        *call // the last to come or go
 	stoppedByUser bool
 	bulk          int
+	ordinal       int64 // among those that have ended
 }
 
 // cancelled is why a job was stopped on purpose.
@@ -66,14 +69,8 @@ func (e *Engine) start(o *Order) (*job, error) {
 	if e.store == nil && (plan.Backup || plan.Form == rules.Undo) {
 		return nil, errNoStateDir
 	}
-	taken := 0
-	for _, j := range e.running {
-		if j.status.User != Scheduler {
-			taken++
-		}
-	}
-	if taken >= MaxRunning && o.User != Scheduler {
-		return nil, fmt.Errorf("%d jobs are running, which is the limit; wait for one, or find one with CLEAN.JOBS and stop it with CLEAN.CANCEL", taken)
+	if err := e.admit(o); err != nil {
+		return nil, err
 	}
 	id := o.ID
 	if e.jobs[id] != nil {
@@ -87,12 +84,12 @@ func (e *Engine) start(o *Order) (*job, error) {
 			ID: id, State: Running, Form: plan.Form, Dry: plan.Dry, Named: plan.Named,
 			Command: o.understood(), User: o.User, Started: time.Now(),
 		},
-		fingerprint: o.fingerprint, definition: o.definition, hasID: o.ID != "",
+		fingerprint: o.fingerprint, definition: o.definition, kind: o.kind(), client: o.Client, bulky: !o.own && isBulky(plan),
 		rerun: plan.Rerun(), freedByUndo: freedByUndo(plan),
 		holds: map[string]bool{}, begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, r := range plan.Rules {
-		if plan.Named && !o.Dry {
+		if plan.Named && !o.Dry && j.kind != liveJob {
 			j.rules = append(j.rules, r.Name)
 		}
 	}
@@ -106,25 +103,62 @@ func (e *Engine) start(o *Order) (*job, error) {
 		defer cancel(nil)
 		e.config.Observer.JobStarted()
 		err := e.run(ctx, j, o)
-		e.finish(j, e.logger(j, o), err)
+		e.finish(j, err)
 	})
 	return j, nil
 }
 
-// logger is for the job's own goroutine, which alone changes its command.
-func (e *Engine) logger(j *job, o *Order) *slog.Logger {
-	log := e.config.Log.With("job", j.status.ID, "user", o.User, "client", o.Client, "command", abridge(j.status.Command))
-	if j.status.Named {
-		return log.With("rules", j.rules)
+func (o *Order) kind() jobKind {
+	switch {
+	case o.written != nil:
+		return liveJob
+	case o.own:
+		return ownJob
+	case o.ID != "":
+		return namedJob
 	}
-	return log
+	return plainJob
+}
+
+func isBulky(plan *rules.Plan) bool {
+	const longSample = 1000
+	return plan.Form == rules.Report || plan.Form == rules.Undo || plan.Backup && !plan.Dry || plan.Sample > longSample
+}
+
+// admit holds clients to the limits on jobs under way.
+func (e *Engine) admit(o *Order) error {
+	const full = "%d %s are running, which is the limit; wait for one, or find one with CLEAN.JOBS and stop it with CLEAN.CANCEL"
+	all, bulky := 0, 0
+	for _, j := range e.running {
+		if j.kind == plainJob || j.kind == namedJob {
+			all++
+		}
+		if j.bulky {
+			bulky++
+		}
+	}
+	switch {
+	case o.own:
+	case all >= MaxRunning:
+		return fmt.Errorf(full, all, "jobs")
+	case bulky >= MaxBulky && isBulky(o.plan):
+		return fmt.Errorf(full, bulky, "reports, undos and jobs with BACKUP or a SAMPLE over 1000")
+	}
+	return nil
+}
+
+// startOwn is start for the engine's own orders.
+func (e *Engine) startOwn(o *Order) (*job, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.start(o)
 }
 
 func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 	defer func() {
 		cause := recover()
 		if cause != nil {
-			e.logger(j, o).Error("job panicked", "panic", cause, "stack", string(debug.Stack()))
+			e.jobLog.about(j).Error("job panicked", "panic", cause, "stack", string(debug.Stack()))
 			err = errors.New("internal error; redsweep's log has the details")
 		}
 	}()
@@ -132,11 +166,12 @@ func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 	if plan.UsesNow() {
 		plan, err = e.planByServerClock(ctx, j, o)
 	}
-	e.logger(j, o).Info("job started")
+	e.jobLog.started(j)
 	if err != nil {
 		return err
 	}
 	config := sweep.Config{Protects: e.Protects, BackupKeep: e.config.BackupKeep, Changed: e.config.Changed, Waited: e.config.Observer.Waited}
+	e.following.Load().connect(&config, o)
 	config.Backup = func(names []string) (*journal.Writer, error) {
 		e.prune()
 		s := &j.status
@@ -170,7 +205,7 @@ func (e *Engine) begin(j *job, s *sweep.Sweep) {
 	close(j.begun)
 }
 
-func (e *Engine) finish(j *job, log *slog.Logger, err error) {
+func (e *Engine) finish(j *job, err error) {
 	e.mu.Lock()
 	for reason := range j.holds {
 		j.hold(reason, false)
@@ -200,14 +235,7 @@ func (e *Engine) finish(j *job, log *slog.Logger, err error) {
 	e.announce()
 	e.mu.Unlock()
 
-	level := slog.LevelInfo
-	if err != nil {
-		level, log = slog.LevelWarn, log.With("error", err)
-	}
-	log.Log(context.Background(), level, "job ended", "state", s.State, "dry", s.Dry,
-		"scanned", s.Scanned, "matched", s.Matched, "changed", s.Changed, "elements", s.Elements, "emptied", s.Emptied,
-		"missing_ttl", s.MissingTTL, "clamped_ttl", s.ClampedTTL, "unknown", s.Unknown, "protected", s.Protected,
-		"skipped", s.Skipped, "errors", s.Errors, "elapsed_ms", s.Elapsed.Milliseconds())
+	e.jobLog.ended(j, &s, err)
 	e.config.Observer.JobEnded(s)
 	close(j.done)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -80,20 +82,60 @@ func TestRetryWithAnIDDoesNotDefeatAnEarlyCancel(t *testing.T) {
 }
 
 func TestLimitOnRunningJobs(t *testing.T) {
-	r, _ := listRig(t, Config{Takeover: 100 * time.Millisecond})
+	r, server := listRig(t, Config{Takeover: 100 * time.Millisecond})
+	hold := func(line string) {
+		job, err := r.Find(r.run(line+" ASYNC").ID, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		job.Pause()
+	}
+	refused := func(line, naming string) {
+		t.Helper()
+		if s := r.run(line); s.Err == nil || !strings.Contains(s.Err.Error(), naming) {
+			t.Fatalf("got %+v", s)
+		}
+	}
 	const line = "PREFIX l: DEL DRY RATE 1"
-	hold := func() { r.until(Running).Pause() }
-	for range MaxRunning - 1 {
-		r.run(line + " ASYNC")
-		hold()
+	for range MaxBulky {
+		hold(line + " SAMPLE 2000")
+	}
+	refused("PREFIX x DEL SAMPLE 2000", "16 reports")
+	for range MaxRunning - MaxBulky - 1 {
+		hold(line)
 	}
 	last := r.send(line)
-	hold()
-	if s := r.run("PREFIX x DEL"); s.Err == nil || !strings.Contains(s.Err.Error(), "16 jobs are running") {
-		t.Fatalf("got %+v", s)
+	r.until(Running).Pause()
+	refused("PREFIX x DEL", "1000 jobs are running")
+	if clients, _ := strconv.Atoi(server.Info("connected_clients")); clients > 100 {
+		t.Fatalf("the jobs hold %d connections", clients)
 	}
 	last.leave()
 	redistest.Eventually(t, "the paused job with no client to free its slot", func() bool { return r.run("PREFIX x DEL").State == Done })
+}
+
+func TestAFloodOfJobsSparesTheLogAndThoseWithAnID(t *testing.T) {
+	r, _ := listRig(t, Config{})
+	wantDone(t, r.run("KEY l:a DEL ID mine"), 1)
+	const flood = MaxHistory + 10
+	for i := range flood {
+		wantDone(t, r.run(fmt.Sprint("KEY none", i, " DEL")), 0)
+	}
+	wantDone(t, r.run("KEY l:b DEL"), 1)
+	if s := r.run("KEY l:a DEL ID mine"); !s.Replayed || s.Changed != 1 {
+		t.Fatalf("got %+v", s)
+	}
+	if err := r.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	single, summed := strings.Count(r.logged(), `"job ended"`), 0
+	for _, found := range regexp.MustCompile(`line each" jobs=(\d+)`).FindAllStringSubmatch(r.logged(), -1) {
+		n, _ := strconv.Atoi(found[1])
+		summed += n
+	}
+	if single > flood/2 || single+summed != flood+2 {
+		t.Fatalf("%d jobs have a line, and %d are summed up", single, summed)
+	}
 }
 
 func TestHistoryIsBounded(t *testing.T) {
@@ -233,7 +275,7 @@ func TestOldBackupsArePruned(t *testing.T) {
 	}
 	age(r.run("PREFIX l:a DEL BACKUP").ID)
 	age(r.run("PREFIX l:b DEL BACKUP").ID)
-	r.StartSchedules()
+	r.Serve()
 	redistest.Eventually(t, "the hourly pruning's first round", func() bool {
 		backups, err := r.backups()
 		return err == nil && len(backups) == 0

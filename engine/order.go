@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -39,6 +40,11 @@ type Order struct {
 	env     rules.Env
 	// fingerprint is equal for the same command from the same user and database.
 	fingerprint digest
+
+	// own means that no client sent it. A live rule's also has what sweep.Config says of these.
+	own     bool
+	written []string
+	heat    func(name string) sweep.Heat
 
 	// These are set by resolve.
 	plan *rules.Plan

@@ -41,7 +41,7 @@ func (c *call) hasRead(next *call) bool {
 // resumableFor is how long after its client left a job may be continued.
 func (e *Engine) resumableFor(c *call) time.Duration {
 	switch {
-	case c.job.hasID || c.job.rerun != rules.Harmless:
+	case c.job.kind == namedJob || c.job.rerun != rules.Harmless:
 		return e.config.Takeover
 	case c.left.Sub(c.arrived) >= leastTimeout:
 		return retryWithin

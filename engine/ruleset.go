@@ -17,6 +17,9 @@ type Ruleset struct {
 	Named    []rules.Named
 	Protect  rules.Globs
 	Location *time.Location // nil is UTC
+	// Index is the names to keep in memory, in at most IndexMemory bytes.
+	Index       rules.Prefixes
+	IndexMemory int64
 }
 
 // ruleset is a Ruleset that has been checked. It never changes.
@@ -27,9 +30,10 @@ type ruleset struct {
 
 func (set Ruleset) compile() (*ruleset, error) {
 	set.Location = cmp.Or(set.Location, time.UTC)
-	compiled := &ruleset{set, map[string]Schedule{}}
+	set.IndexMemory = cmp.Or(set.IndexMemory, DefaultIndexMemory)
+	compiled, env := &ruleset{set, map[string]Schedule{}}, rules.Env{Now: time.Now(), Location: set.Location}
 	for _, n := range set.Named {
-		err := n.Check(rules.Env{Now: time.Now(), Location: set.Location})
+		err := n.Check(env)
 		switch {
 		case err != nil || n.Schedule == "":
 		case len(n.Args) > 0:
@@ -41,7 +45,7 @@ func (set Ruleset) compile() (*ruleset, error) {
 			return nil, fmt.Errorf("rule %s: %w", text.Brief(n.Name), err)
 		}
 	}
-	return compiled, nil
+	return compiled, rules.CheckTogether(set.Named, env)
 }
 
 func (e *Engine) ruleset() *ruleset { return e.rules.Load() }
@@ -66,6 +70,9 @@ func (e *Engine) Reload() error {
 	})
 	e.mu.Unlock()
 	e.target.AwaitSteps()
+	if e.serving {
+		e.refollow()
+	}
 	select {
 	case e.reloaded <- struct{}{}:
 	default:
@@ -97,6 +104,8 @@ type RuleStatus struct {
 	rules.Named
 	Next time.Time // zero with no schedule
 	Last RuleRun
+	// Following is zero unless the rule is live.
+	Following LiveStatus
 }
 
 // Rules returns the named rules in file order, with times in their time zone.
@@ -108,6 +117,9 @@ func (e *Engine) Rules() []RuleStatus {
 	for i, n := range set.Named {
 		all[i] = RuleStatus{Named: n, Last: e.runs[n.Name]}
 		all[i].Last.Started = all[i].Last.Started.In(set.Location)
+		if n.Live > 0 {
+			all[i].Following = e.following.Load().liveStatus(n)
+		}
 		schedule := set.schedules[n.Name]
 		if schedule != nil {
 			all[i].Next = schedule.Next(time.Now()).In(set.Location)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,18 +16,17 @@ import (
 // Scheduler is the user of scheduled jobs.
 const Scheduler = "(schedule)"
 
-// StartSchedules runs rules at their due times, and removes old backups every hour, until Close.
+// Serve keeps the index, applies live rules, runs rules at their due times, and removes old backups every hour, until Close.
 // Call it once.
-func (e *Engine) StartSchedules() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.ctx.Err() != nil {
-		return
-	}
-	e.working.Go(e.keepSchedules)
-	e.working.Go(func() {
+func (e *Engine) Serve() {
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	e.serving = true
+	e.refollow()
+	e.background(func(context.Context) { e.keepSchedules() })
+	e.background(func(ctx context.Context) {
 		e.prune()
-		for upstream.Await(e.ctx, nil, time.Hour) {
+		for upstream.Await(ctx, nil, time.Hour) {
 			e.prune()
 		}
 	})
@@ -127,7 +127,7 @@ func (e *Engine) claimRule(c *claims, set *ruleset, due time.Time, n rules.Named
 		// With no claim every sidecar runs it, and a full server is when it is needed most.
 		one := set.Ruleset
 		one.Named = []rules.Named{n}
-		o, orderErr := e.orderAll(one)
+		o, orderErr := e.orderAll(one, Scheduler)
 		if orderErr != nil || o.plan.Rerun() != rules.Harmless {
 			return "full", fmt.Errorf("%w, and repeating the rule is not safe", err)
 		}
@@ -154,20 +154,23 @@ func claimName(n rules.Named) string {
 	return "rule:" + n.Name
 }
 
-// orderAll is the scheduler's order to run every rule of a set.
-func (e *Engine) orderAll(set Ruleset) (*Order, error) {
+// orderAll is the engine's own order to run every rule of a set.
+func (e *Engine) orderAll(set Ruleset, user string) (*Order, error) {
 	all := Command{Form: rules.Clean, Words: []string{"RULE", "*"}}
-	return e.prepare(&ruleset{Ruleset: set}, Sender{User: Scheduler}, all, time.Now())
-}
-
-func (e *Engine) startScheduled(set Ruleset) (*job, error) {
-	o, err := e.orderAll(set)
+	o, err := e.prepare(&ruleset{Ruleset: set}, Sender{User: user}, all, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.start(o)
+	o.own = true
+	return o, nil
+}
+
+func (e *Engine) startScheduled(set Ruleset) (*job, error) {
+	o, err := e.orderAll(set, Scheduler)
+	if err != nil {
+		return nil, err
+	}
+	return e.startOwn(o)
 }
 
 func (e *Engine) passOver(n rules.Named, due time.Time, reason string, err error) {

@@ -94,7 +94,7 @@ func TestThreeSidecarsShareASchedule(t *testing.T) {
 	var rigs []*rig
 	for range 3 {
 		r := newRig(t, server.URL(), scheduled(named("z", trim, "@every 1s"), named("a", "PREFIX l: EXPIRE 1h", "@every 1s"), trial, named("manual", "PREFIX l: DEL", "")))
-		r.StartSchedules()
+		r.Serve()
 		rigs = append(rigs, r)
 	}
 	ended := func() (jobs []Status) {
@@ -260,7 +260,7 @@ func TestReload(t *testing.T) {
 	config := scheduled(named("old", "PREFIX l:a DEL", ""))
 	config.Load = func() (Ruleset, error) { return file, unreadable }
 	r, server := listRig(t, config)
-	r.StartSchedules()
+	r.Serve()
 
 	withArgs := named("erase", "PREFIX l:<id> DEL", "@daily")
 	withArgs.Args = []string{"id"}

@@ -66,7 +66,7 @@ func (e *Engine) awaitJob(c *call, o *Order) (*job, error) {
 func (e *Engine) attend(c *call, j *job, async bool) {
 	defer e.announce()
 	c.job, j.latest = j, c
-	if !j.hasID && (!async || j.rerun != rules.Harmless) {
+	if j.kind != namedJob && (!async || j.rerun != rules.Harmless) {
 		e.calls = append(e.calls, c)
 	}
 	j.hold(holdGone, false)
@@ -81,7 +81,7 @@ func (e *Engine) attend(c *call, j *job, async bool) {
 	j.latest = c
 	if c.client.Err() == nil {
 		c.answered = time.Now()
-		if !j.hasID && j.rerun != rules.Harmless {
+		if j.kind != namedJob && j.rerun != rules.Harmless {
 			go e.noteLeaving(c)
 		}
 		return

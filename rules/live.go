@@ -20,12 +20,9 @@ const (
 // SecondLook is how long a live rule leaves a key without a TTL, for the application to give it one.
 const SecondLook = time.Second
 
-// CheckLive says why a rule that has passed its Check cannot be live.
-func (n Named) CheckLive(env Env) error {
-	r, err := n.specimen(env)
+// checkLive says why a rule cannot be live.
+func (n Named) checkLive(r *Rule) error {
 	switch {
-	case err != nil:
-		return err
 	case len(n.Args) > 0:
 		return errors.New("a live rule cannot have args, as nobody would give their values")
 	case r.Uses(fact.Idle):
@@ -40,10 +37,13 @@ func (n Named) CheckLive(env Env) error {
 	return nil
 }
 
-// CheckTogether refuses live rules that would never come to rest.
-func CheckTogether(live []Named, env Env) error {
+// CheckTogether refuses a list whose live rules would never come to rest.
+func CheckTogether(all []Named, env Env) error {
 	var list []*Rule
-	for _, n := range live {
+	for _, n := range all {
+		if n.Live == 0 {
+			continue
+		}
 		r, err := n.specimen(env)
 		if err != nil {
 			return err

@@ -27,8 +27,14 @@ func (n Named) Command() string { return commandLine(n.Form, n.DryRun, n.Words) 
 
 // Check parses the rule with stand-ins for its args. Its error is an *Error.
 func (n Named) Check(env Env) error {
-	_, err := n.specimen(env)
-	return err
+	r, err := n.specimen(env)
+	if err != nil || n.Live == 0 {
+		return err
+	}
+	if err := n.checkLive(r); err != nil {
+		return &Error{-1, err}
+	}
+	return nil
 }
 
 // Databases lists those that a checked rule names.

@@ -41,6 +41,9 @@ func check(cmd *cobra.Command, args []string) error {
 	if len(c.protect) > 0 {
 		fmt.Println("# protect", c.protect)
 	}
+	if len(c.Index) > 0 {
+		fmt.Println("# index", text.Join(c.Index.Patterns()))
+	}
 	for _, r := range c.rules {
 		notes := []string{text.Quote(r.Name)}
 		if r.Server.URL != "" {
@@ -48,6 +51,9 @@ func check(cmd *cobra.Command, args []string) error {
 		}
 		if r.Schedule != "" {
 			notes = append(notes, "schedule "+text.Quote(r.Schedule))
+		}
+		if r.Live > 0 {
+			notes = append(notes, "live "+text.FormatDuration(r.Live))
 		}
 		if len(r.Args) > 0 {
 			notes = append(notes, "args "+text.Join(r.Args))

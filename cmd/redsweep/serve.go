@@ -26,21 +26,23 @@ const stopTime = 20 * time.Second
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Take commands from Redis clients, and run scheduled rules",
-		Long: `Take commands from Redis clients, and run scheduled rules. The upstream need not be up yet.
+		Short: "Take commands from Redis clients, and run scheduled and live rules",
+		Long: `Take commands from Redis clients, and run scheduled and live rules. The upstream need not be up yet.
 
 With no users in the file, clients give the upstream's password if it has one. Listening beyond
-loopback needs a password. SIGHUP reads rules, protect and timezone again. SIGTERM and SIGINT stop
-jobs between steps, answer their clients and exit.`,
+loopback needs a password. SIGHUP reads rules, protect, index and timezone again. SIGTERM and SIGINT
+stop jobs between steps, answer their clients and exit.`,
 		Example: `  redsweep serve --upstream redis://127.0.0.1:6379
   redis-cli -p 6390 CLEAN.DRY MATCH 'tmp:*' DEL
 
+  redsweep serve --index 'user:*' --index 'cache:*'
   redsweep serve --rules rules.yaml --metrics 127.0.0.1:9390`,
 		Args: atMost(0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), source{flags: cmd.Flags()}) },
 	}
 	cmd.Flags().String("listen", "", "the `address` for clients: host:port or unix:///path (default "+defaultListen+")")
 	cmd.Flags().String("rules", "", rulesUsage)
+	cmd.Flags().StringArray("index", nil, "keep the names under a `prefix*` in memory, so that sweeps within it need no scan; repeatable")
 	cmd.Flags().String("metrics", "", "the `address` for /metrics, /healthz and /readyz (default none)")
 	return cmd
 }
@@ -87,7 +89,7 @@ func serve(ctx context.Context, from source) error {
 		return err
 	}
 	log.Info("listening", "address", server.Addr(), "tls", secure != nil, "upstream", s.up, "rules", len(c.rules), "version", s.table.Version)
-	s.engine.StartSchedules()
+	s.engine.Serve()
 	go func() {
 		err := s.up.Ping(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -122,9 +124,9 @@ func reload(from source, started *config, log *slog.Logger) (engine.Ruleset, err
 		return engine.Ruleset{}, errors.New("the file names another upstream; that takes a restart")
 	}
 	fixed := c.Settings
-	fixed.Timezone = started.Timezone
+	fixed.Timezone, fixed.Index, fixed.IndexMemory = started.Timezone, started.Index, started.IndexMemory
 	if !reflect.DeepEqual(fixed, started.Settings) {
-		log.Warn("only rules, protect and timezone are reloaded; the other changes, users included, take a restart")
+		log.Warn("only rules, protect, index and timezone are reloaded; the other changes, users included, take a restart")
 	}
 	return c.ruleset(c.rules), nil
 }

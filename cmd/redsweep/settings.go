@@ -81,6 +81,14 @@ func (s source) layers() (*viper.Viper, error) {
 		if flag == nil || !flag.Changed {
 			continue
 		}
+		if key == "index" {
+			prefixes, err := indexFlag(s.flags)
+			if err != nil {
+				return nil, err
+			}
+			v.Set(key, prefixes)
+			continue
+		}
 		if flag.Value.String() == "" {
 			return nil, fmt.Errorf("--%s is empty", flag.Name)
 		}
@@ -91,6 +99,18 @@ func (s source) layers() (*viper.Viper, error) {
 		return nil, fmt.Errorf("%s is empty; give it a URL, or unset it to use the default", variable("upstream"))
 	}
 	return v, checkVariables(known)
+}
+
+func indexFlag(flags *pflag.FlagSet) (rules.Prefixes, error) {
+	var prefixes []string
+	for _, pattern := range flags.Lookup("index").Value.(pflag.SliceValue).GetSlice() {
+		prefix, err := rules.ParsePrefix(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("--index: %w", err)
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	return rules.NewPrefixes(prefixes), nil
 }
 
 // readFiles adds the files' settings to v as its lowest layer, and their rules and protect patterns to c.
@@ -142,7 +162,7 @@ func (s source) readFiles(v *viper.Viper, c *config) error {
 
 // ruleset is what the engine takes from the settings, with the given rules.
 func (c *config) ruleset(chosen []format.Rule) engine.Ruleset {
-	set := engine.Ruleset{Protect: c.protect, Location: c.Timezone}
+	set := engine.Ruleset{Protect: c.protect, Location: c.Timezone, Index: c.Index, IndexMemory: c.IndexMemory}
 	for _, r := range chosen {
 		set.Named = append(set.Named, r.Named)
 	}

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"context"
+
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 )
@@ -15,8 +17,12 @@ const (
 	Untold // its slot is elsewhere, or our user may not read it
 )
 
-// Exist asks, within a turn, which of the names exist. One command does for all if they share an answer.
-func Exist(wire *pace.Wire, names []string, oneSlot bool) ([]Presence, error) {
+// Exist takes a turn to ask which of the names exist. One command does for all if they share an answer.
+func Exist(ctx context.Context, wire *pace.Wire, names []string, oneSlot bool) ([]Presence, error) {
+	if _, err := wire.Enter(ctx); err != nil {
+		return nil, err
+	}
+	defer wire.Leave()
 	answers := make([]Presence, len(names))
 	if !oneSlot && len(names) > 1 {
 		wire.Begin(1 + len(names)).Words("exists").Words(names...)

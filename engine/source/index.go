@@ -67,7 +67,8 @@ func (x *Indexed) confirmNext(ctx context.Context) (page Page, stands bool, err 
 		return page, false, context.Cause(ctx)
 	}
 	if len(names) > 0 {
-		answers, err := x.exist(ctx, names)
+		answers, err := Exist(ctx, x.wire, names, x.hints.OneSlot.Load())
+		x.wire.Resize(&x.size, len(names))
 		if upstream.Absent(err) || slices.Contains(answers, Untold) {
 			return page, false, nil
 		}
@@ -109,15 +110,6 @@ func (x *Indexed) collect() (names []string, next string, stands bool) {
 		return true
 	})
 	return names, next, stands
-}
-
-func (x *Indexed) exist(ctx context.Context, names []string) ([]Presence, error) {
-	if _, err := x.wire.Enter(ctx); err != nil {
-		return nil, err
-	}
-	defer x.wire.Leave()
-	defer x.wire.Resize(&x.size, len(names))
-	return Exist(x.wire, names, x.hints.OneSlot.Load())
 }
 
 func leaveAbsent(names []string, answers []Presence) []string {

@@ -48,11 +48,7 @@ func (w *Written) Next(ctx context.Context) (page Page, err error) {
 func (w *Written) confirm(ctx context.Context, names []string) ([]string, error) {
 	wire := w.Lane.Wire(w.DB)
 	defer wire.Disconnect()
-	if _, err := wire.Enter(ctx); err != nil {
-		return nil, err
-	}
-	defer wire.Leave()
-	answers, err := Exist(wire, names, w.Topology.Cluster)
+	answers, err := Exist(ctx, wire, names, w.Topology.Cluster)
 	if err != nil {
 		return nil, err
 	}

@@ -38,6 +38,9 @@ func NewTarget(up *upstream.Upstream) *Target {
 	return &Target{Patience: 20 * time.Second, upstream: up, nodes: pace.NewNodes()}
 }
 
+// Nodes is that pacing, for other work that should share it.
+func (t *Target) Nodes() *pace.Nodes { return t.nodes }
+
 // AwaitSteps returns when every step that is under way has ended.
 func (t *Target) AwaitSteps() { t.nodes.AwaitSteps() }
 

@@ -52,8 +52,22 @@ func ReadCalls(conn *Conn) (calls Calls, err error) {
 	return calls, nil
 }
 
-// ErrOtherProcess means that a connection does not lead to the server that was examined.
-var ErrOtherProcess = errors.New("it was restarted or replaced")
+// Calls reads them on a sweep's connection.
+func (n *Node) Calls(ctx context.Context) (Calls, error) {
+	conn, err := n.Lease(ctx, 0)
+	if err != nil {
+		return Calls{}, err
+	}
+	defer conn.Release()
+	return ReadCalls(conn)
+}
+
+// The ways in which a server may differ from the one that was examined.
+var (
+	ErrOtherProcess = errors.New("it was restarted or replaced")
+	ErrNoPrimary    = errors.New("it is a replica, or is loading its data")
+	ErrOtherSlots   = errors.New("its slots have changed")
+)
 
 // Sighting is a primary at one moment. Outside a cluster its Mark is zero.
 type Sighting struct {
@@ -65,14 +79,12 @@ type Sighting struct {
 // Change says why a primary may hold keys that no write on it has made since an earlier sighting, or is nil.
 func (s *Sighting) Change(earlier *Sighting) error {
 	switch {
-	case s.Info.Replica:
-		return errors.New("it is a replica")
-	case s.Info.Loading:
-		return errors.New("it is loading its data")
+	case s.Info.Replica || s.Info.Loading:
+		return ErrNoPrimary
 	case !s.Info.Continues(earlier.Info):
 		return ErrOtherProcess
 	case s.Mark != earlier.Mark:
-		return errors.New("its slots have changed")
+		return ErrOtherSlots
 	}
 	return nil
 }

@@ -20,6 +20,9 @@ const (
 	hearingRest = 5 * time.Millisecond
 )
 
+// ErrFlushed is a gap that the server has announced.
+var ErrFlushed = errors.New("a database was flushed, or loaded anew")
+
 // Tracker is a connection on which a server names every key that is written, in any database. It never reconnects, because that would leave a gap.
 //
 // It speaks RESP2 and subscribes, so that the server's limit on a subscriber's buffer drops it if it does not keep up.
@@ -120,7 +123,7 @@ func (t *Tracker) Listen(heard func(names []string)) (err error) {
 			t.pongs <- struct{}{}
 		default:
 			if err != nil && strings.HasSuffix(err.Error(), "payload: <nil>") {
-				return errors.New("a database was flushed, or loaded anew")
+				return ErrFlushed
 			}
 			return fmt.Errorf("the connection that hears its writes was lost: %w", cmp.Or(err, errProtocol))
 		}

@@ -70,17 +70,18 @@ func CleanRows(e *engine.Engine) []Row {
 		}),
 		{
 			Name: "CLEAN.JOBS", Summary: "List the jobs, and what can still be undone.",
-			Help: fmt.Sprintf("Clients may have %d jobs under way, and the last %d that ended are remembered. "+
+			Help: fmt.Sprintf("Clients may have %d jobs under way, of which %d may be reports, undos, or have BACKUP or a SAMPLE over 1000. "+
+				"The last %d that ended are remembered, and as many again of those with an ID, and of scheduled ones. "+
 				"Each entry has the counts of a status, `user`, `started`, and `undo`, which is 1 if CLEAN.UNDO can take it back. "+
 				"A job that only its backup remembers, as after a restart, has a null `state` and no counts. "+
-				"A user with only `rules` sees its own jobs.", engine.MaxRunning, engine.MaxHistory),
+				"A user with only `rules` sees its own jobs.", engine.MaxRunning, engine.MaxBulky, engine.MaxHistory),
 			Arity: 1, Access: anyone, Handler: h.jobs,
 		},
 		{
 			Name: "CLEAN.STATUS", Summary: "Show a job's state and counts.", Args: id,
 			Help: "`state` is `running`, `paused`, `done`, `partial` (finished, but `skipped` is not 0), `limited`, `cancelled` or `failed` (`error` says why). " +
 				"`command` is the rule as understood, with cut-offs by the server's clock.\n\n" +
-				"`source` is `scan`, `keys` (names given in full, of which `absent` do not exist) or `backup`. " +
+				"`source` is `scan`, `index`, `keys` (names given in full, of which `absent` do not exist), `live` (keys just written) or `backup`. " +
 				"`scanned` counts the names that it gave, `matched` the keys selected, and `changed` those changed, or that would be if `dry` is 1. " +
 				"A trim also counts `elements` removed and keys `emptied`; ENFORCE.TTL counts `missing_ttl` and `clamped_ttl`. " +
 				"Keys are left alone as `unknown` (the filter could not be evaluated), `protected`, `skipped` (`warnings` says why) or `errors` (the server refused).\n\n" +
@@ -113,8 +114,16 @@ func CleanRows(e *engine.Engine) []Row {
 		},
 		{
 			Name: "CLEAN.RULES", Summary: "List the named rules, with their next and last runs.",
-			Help:  "The last run is the last in this process; another sidecar may have had a later turn.",
+			Help: "The last run is the last in this process; another sidecar may have had a later turn.\n\n" +
+				"`live` is a live rule's period, or null. Such a rule also has `state` (`following`, `catching up`, `polling` or `standby`), its `reason` or null, " +
+				"`lag_ms` (the age of the oldest write that may not have been dealt with), and the counts of a status, since it was loaded.",
 			Arity: 1, Access: anyone, Handler: h.rules,
+		},
+		{
+			Name: "CLEAN.INDEX", Summary: "Show whether the index is ready, and its size.",
+			Help: "`state` is `ready`, `building` or `off`, and `reason` says why it is off or is being built again. Unless it is ready, sweeps scan, with the same result. " +
+				"It keeps `prefixes` in the database `db`. `names` may include some that have just gone, `bytes` is their memory, and `builds` counts the scans that have filled it.",
+			Arity: 1, Access: []Access{AccessRead}, Handler: h.index,
 		},
 		{
 			Name: "CLEAN.RELOAD", Summary: "Read the rule file again.",

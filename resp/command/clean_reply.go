@@ -91,11 +91,11 @@ func listedJob(s engine.Status) Reply {
 }
 
 func listedRule(r engine.RuleStatus) Reply {
-	return Map(
+	return Map(append([]Field{
 		Field{"name", Bulk(r.Name)}, Field{"command", Bulk(r.Command())}, Field{"args", Strings(r.Args)}, Field{"dry", Bool(r.DryRun)},
 		Field{"schedule", textOrNull(r.Schedule)}, Field{"next_run", timeOrNull(r.Next)},
 		Field{"last_run", timeOrNull(r.Last.Started)}, Field{"last_state", textOrNull(string(r.Last.State))}, Field{"last_job", textOrNull(r.Last.Job)},
-	)
+	}, liveFields(&r)...)...)
 }
 
 func textOrNull(text string) Reply {

@@ -18,6 +18,7 @@ const readyFor = time.Second
 
 // Handler serves the pages for the engine that m observes. Only /readyz contacts the upstream.
 func (m *Metrics) Handler(e *engine.Engine, up *upstream.Upstream) http.Handler {
+	m.registry.MustRegister(following{e})
 	page := promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {

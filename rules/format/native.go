@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/text"
@@ -11,7 +12,7 @@ import (
 
 // ruleKeywords are the keywords that may be fields of a rule, and ruleFields all of its fields.
 var ruleKeywords, ruleFields = func() (keywords []rules.Keyword, fields []string) {
-	fields = []string{"name", "action", "schedule", "dry_run", "args"}
+	fields = []string{"name", "action", "schedule", "live", "dry_run", "args"}
 	for _, k := range rules.Keywords {
 		if k.Group != rules.Action && k.Group != rules.Delivery && k.Forms&(rules.Clean|rules.Enforce) != 0 {
 			keywords, fields = append(keywords, k), append(fields, strings.ToLower(k.Name))
@@ -48,6 +49,7 @@ func (r *reader) nativeRule(n *node) Rule {
 	r.fields(n, ruleFields...)
 	d := &draft{}
 	d.Name, d.DryRun, d.Schedule = r.text(r.need(n, "name")), r.boolean(n.get("dry_run")), r.text(n.get("schedule"))
+	d.Live = r.live(n.get("live"))
 	if d.Name != plainName(d.Name) {
 		r.failf(n.get("name"), `must be up to %d bytes of printable text with none of * ? [ ] \`, maxName)
 	}
@@ -77,6 +79,21 @@ func (r *reader) nativeRule(n *node) Rule {
 		}
 	}
 	return r.check(d, n)
+}
+
+// live reads true, false or a period.
+func (r *reader) live(n *node) time.Duration {
+	if n == nil || strings.IndexAny(n.text, "0123456789") != 0 {
+		if r.boolean(n) {
+			return rules.DefaultLive
+		}
+		return 0
+	}
+	period := r.duration(n)
+	if period < rules.LeastLive || period > rules.MostLive {
+		r.failf(n, "takes true, false, or a period from %s to %s", text.FormatDuration(rules.LeastLive), text.FormatDuration(rules.MostLive))
+	}
+	return period
 }
 
 func (r *reader) keyword(d *draft, k rules.Keyword, field *node) {

@@ -1,9 +1,12 @@
 package format
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/text"
@@ -25,6 +28,8 @@ type Settings struct {
 	Timezone         *time.Location
 	MaxClients       int
 	Users            []User
+	Index            rules.Prefixes
+	IndexMemory      int64
 }
 
 // TLS names PEM files.
@@ -81,6 +86,8 @@ func (r *reader) table(s *Settings) []setting {
 		bind("backup_keep", &s.BackupKeep, r.duration),
 		bind("timezone", &s.Timezone, r.timezone),
 		bind("max_clients", &s.MaxClients, func(n *node) int { return r.whole(n, 1, 1e6) }),
+		bind("index", &s.Index, r.index),
+		bind("index_memory", &s.IndexMemory, r.size),
 		bind("users", &s.Users, r.users),
 	}
 }
@@ -131,6 +138,32 @@ func (r *reader) duration(n *node) time.Duration {
 	d, err := text.ParseDuration(r.text(n))
 	r.fail(n, err)
 	return d
+}
+
+func (r *reader) size(n *node) int64 {
+	const least = 100_000
+	bytes, err := humanize.ParseBytes(r.text(n))
+	if err != nil || bytes < least || bytes > math.MaxInt64 {
+		r.failf(n, "takes a size of at least 100KB, such as 512MB or 2GB")
+	}
+	return int64(bytes)
+}
+
+// index reads a list of patterns. One text, as a variable gives it, may hold several between commas.
+func (r *reader) index(n *node) rules.Prefixes {
+	var prefixes []string
+	for _, item := range r.items(orNil(n)) {
+		patterns := []string{r.text(r.expand(item))}
+		if n.shape == scalar {
+			patterns = strings.Split(n.text, ",")
+		}
+		for _, pattern := range patterns {
+			prefix, err := rules.ParsePrefix(strings.TrimSpace(pattern))
+			r.fail(item, err)
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	return rules.NewPrefixes(prefixes)
 }
 
 func (r *reader) timezone(n *node) *time.Location {
