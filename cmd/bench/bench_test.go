@@ -16,7 +16,7 @@ func TestChecksTellWorkFromNone(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, settings{keys: 2001, cluster: cluster})
 			for _, c := range table(r.settings) {
-				if c.standalone && cluster {
+				if c.standalone && cluster || c.check == nil {
 					continue
 				}
 				c.longWait = 0
@@ -40,8 +40,8 @@ func TestChecksTellWorkFromNone(t *testing.T) {
 func TestVerdicts(t *testing.T) {
 	res := results{ours: {seconds: 3}, floorName: {seconds: 2}, directName: {seconds: 1.5}}
 	for want, target := range map[string]target{
-		"MISSED 1.5 times the floor's time (at most 1.12)":    overFloor(1.12),
-		"met    1.5 times the floor's time (at most 3)":       overFloor(3),
+		"MISSED 1.5 times the time of floor (at most 1.12)":   overFloor(1.12),
+		"met    1.5 times the time of floor (at most 3)":      overFloor(3),
 		"met    0.5 times the speed of direct (at least 0.5)": speedOver(directName, 0.5),
 		"MISSED 100 a second (at least 101)":                  perSecond(300, 101),
 	} {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -10,11 +11,12 @@ type benchCase struct {
 	name, about string
 	data        dataset
 	contenders  []contender
-	check       func(*rig)
+	check       func(*rig) // nil if its contenders check the server as they go
 	targets     []target
 	longWait    time.Duration // if not 0, a bystander runs beside all but the floor
 	operations  int           // if not 0, rates are shown in place of times
 	standalone  bool
+	holdsIndex  bool // so its memory follows the number of keys
 }
 
 // contender does a case's work. The zero value is one that cannot take part.
@@ -70,7 +72,7 @@ func table(s settings) []benchCase {
 	}
 
 	// Cases that share a dataset stand together, to save filling.
-	return []benchCase{
+	sweeps := []benchCase{
 		{name: "ttl-none", about: "ENFORCE.TTL; no key has a TTL", data: persistent, check: allExpire,
 			contenders: []contender{enforce(n), writeFloor, peer}, targets: []target{overFloor(1.12)}},
 		{name: "ttl-wildcard", about: "the same under MATCH '*', which looks out for queues", data: persistent, check: allExpire,
@@ -126,6 +128,7 @@ func table(s settings) []benchCase {
 			check:      func(r *rig) { expect("members left", r.members(), 0) },
 			contenders: []contender{popAll(n / 4)}, targets: []target{perSecond(n/4, 100_000)}},
 	}
+	return slices.Concat(sweeps, indexCases(s), liveCases(s))
 }
 
 func prefixes(n int, format string) (all []string) {

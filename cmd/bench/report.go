@@ -26,8 +26,14 @@ var (
 	littleMemory    = target{"MB peak RSS", false, 64, func(r results) float64 { return r[ours].rssMB }}
 )
 
-func overFloor(bound float64) target {
-	return target{"times the floor's time", false, bound, func(r results) float64 { return r[ours].seconds / r[floorName].seconds }}
+func overFloor(bound float64) target { return overOther(floorName, bound) }
+
+func overOther(other string, bound float64) target {
+	return target{"times the time of " + other, false, bound, func(r results) float64 { return r[ours].seconds / r[other].seconds }}
+}
+
+func p99WithinMillis(bound float64) target {
+	return target{"ms at p99", false, bound, func(r results) float64 { return 1000 * r[ours].p99 }}
 }
 
 func speedOver(other string, bound float64) target {
@@ -91,7 +97,10 @@ func printRow(c benchCase, res results) {
 		}
 		fmt.Println()
 	}
-	for _, t := range append(c.targets, littleMemory) {
+	if !c.holdsIndex {
+		c.targets = append(c.targets, littleMemory)
+	}
+	for _, t := range c.targets {
 		fmt.Println(" ", t.verdict(t.figure(res)))
 	}
 }

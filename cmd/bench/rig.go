@@ -80,6 +80,7 @@ func (r *rig) load(d dataset) {
 // sample is what one run of one contender measured.
 type sample struct {
 	seconds    float64
+	p99        float64 // of the laps, in seconds
 	kept, slow float64 // the bystander's share of its throughput, and of its time in long waits
 	rssMB      float64
 	scans      float64 // SCAN calls that the servers counted
@@ -92,8 +93,18 @@ type trial struct {
 	program  string        // in place of the rig's sidecar
 	longWait time.Duration // if not 0, a bystander runs, and counts waits above this
 	laps     []float64
+	log      sidecarLog
+	// mostLogLines, if not 0, is what the sidecar may write.
+	mostLogLines int
 	sample
 }
+
+func (r *rig) scanCalls() float64 {
+	return float64(r.sum(func(s *redistest.Server) int { return s.Calls("scan") }))
+}
+
+// ignoreScans leaves those so far out of the count.
+func (t *trial) ignoreScans() { t.scans = -t.scanCalls() }
 
 // timed runs the part of a trial that counts. The median is taken if there are several.
 func (t *trial) timed(work func()) {
@@ -120,8 +131,13 @@ func (r *rig) try(c benchCase, who contender) sample {
 		t.scope = sc
 		r.load(c.data)
 		who.run(t)
-		t.scans = float64(r.sum(func(s *redistest.Server) int { return s.Calls("scan") }))
-		check(r)
+		t.scans += r.scanCalls()
+		if check != nil {
+			check(r)
+		}
+		if t.mostLogLines > 0 {
+			expect("the log is flooded", t.log.lines.Load() > int64(t.mostLogLines), false)
+		}
 		for i := range controls {
 			expect("keys outside the pattern that remain", got(r.client.Exists(ctx, controlPrefix+strconv.Itoa(i)).Result()), 1)
 		}
@@ -130,7 +146,8 @@ func (r *rig) try(c benchCase, who contender) sample {
 		r.loaded = ""
 		must(fmt.Errorf("%s: %w", who.name, err))
 	}
-	t.seconds = median(t.laps)
+	slices.Sort(t.laps)
+	t.seconds, t.p99 = median(t.laps), t.laps[len(t.laps)*99/100]
 	return t.sample
 }
 
@@ -149,13 +166,14 @@ func (r *rig) measure(c benchCase) results {
 	}
 	res := results{}
 	for name, samples := range runs {
-		var seconds, kept, slow []float64
+		var seconds, p99, kept, slow []float64
 		var rssMB, scans float64
 		for _, s := range samples {
 			seconds, kept, slow = append(seconds, s.seconds), append(kept, s.kept), append(slow, s.slow)
+			p99 = append(p99, s.p99)
 			rssMB, scans = max(rssMB, s.rssMB), max(scans, s.scans)
 		}
-		res[name] = sample{median(seconds), median(kept), median(slow), rssMB, scans}
+		res[name] = sample{median(seconds), median(p99), median(kept), median(slow), rssMB, scans}
 	}
 	return res
 }

@@ -35,16 +35,26 @@ func asBaseline(c contender) contender {
 	}}
 }
 
+// sidecarLog's lines may be read while the process runs.
+type sidecarLog struct {
+	text  bytes.Buffer
+	lines atomic.Int64
+}
+
+func (l *sidecarLog) Write(p []byte) (int, error) {
+	l.lines.Add(int64(bytes.Count(p, []byte("\n"))))
+	return l.text.Write(p)
+}
+
 // serve starts a sidecar for this trial alone, so that its peak memory is this trial's.
 func (t *trial) serve(extraArgs ...string) *redis.Client {
 	l := got(net.Listen("tcp", "127.0.0.1:0"))
 	addr := l.Addr().String()
 	must(l.Close())
 
-	var log bytes.Buffer
 	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append([]string{"serve", "--listen", addr, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}, extraArgs...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
-	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd.Stdout, cmd.Stderr = &t.log, &t.log
 	exited, stop, err := redistest.Spawn(cmd)
 	must(err)
 	t.scope.Cleanup(func() { t.rssMB = stopAndWeigh(cmd, stop) / 1e6 })
@@ -52,13 +62,13 @@ func (t *trial) serve(extraArgs ...string) *redis.Client {
 	redistest.Eventually(t.scope, "the sidecar listens", func() bool {
 		select {
 		case <-exited:
-			t.scope.Fatalf("the sidecar exited: %s", &log)
+			t.scope.Fatalf("the sidecar exited: %s", &t.log.text)
 		default:
 		}
 		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
 	})
-	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, ReadTimeout: -1, PoolSize: clients, DisableIdentity: true})
+	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, ReadTimeout: -1, PoolSize: 2 * clients, DisableIdentity: true})
 	t.scope.Cleanup(func() { _ = c.Close() })
 	must(c.Ping(ctx).Err())
 	return c
