@@ -119,6 +119,7 @@ func (g *liveGroup) follow(ctx context.Context) {
 		return
 	}
 	backlog := follow.NewBacklog(e.config.Upstream, o.plan.Selector(), log)
+	defer backlog.Close()
 	g.backlog.Store(backlog)
 	defer g.backlog.Store(nil)
 	defer g.report(Standby, nil, time.Time{})

@@ -38,13 +38,17 @@ var bySeverity = []exitStatus{exitDone, exitPartial, exitUsage, exitFailed}
 
 // ballast spaces the collector's runs, which go-redis's replies would make constant on a heap
 // as small as ours. It is never touched, so it takes no memory.
-var ballast = make([]byte, 8<<20)
+var ballast = make([]byte, 16<<20)
 
 func main() {
 	// A sidecar shares a machine with its server, whose one thread ours would keep pushing off its core.
 	cores := runtime.NumCPU()
 	if os.Getenv("GOMAXPROCS") == "" && cores > 1 && runtime.GOMAXPROCS(0) == cores {
 		runtime.GOMAXPROCS(cores - 1)
+	}
+	// With the ballast, that leaves room for 8 MB of garbage, and half as much as we hold.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	// Everything that we hold is bounded. This keeps the garbage beside it within a container of 128 MB.
 	if os.Getenv("GOMEMLIMIT") == "" {

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/names"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
 const (
 	// backlogBytes bounds the names that wait or are being dealt with. Past it they are dropped, and that is a gap.
-	backlogBytes = 16 << 20
-	nameOverhead = 64
+	backlogBytes = 20 << 20
 	// The names that are heard within batchTime of each other come due together.
 	batchTime = 50 * time.Millisecond
 )
@@ -25,20 +25,11 @@ type Backlog struct {
 	selector *rules.Selector
 
 	mu      sync.Mutex
-	names   map[string]turn
+	names   *names.Set // marked, unless they have been taken and not written since
 	bytes   int
 	waiting []Batch // the oldest first
 	gap     bool
 }
-
-// turn is where a name stands.
-type turn uint8
-
-const (
-	waiting turn = iota + 1
-	taken
-	rewritten // since it was taken
-)
 
 // Batch is names that have been written since some time.
 type Batch struct {
@@ -48,9 +39,17 @@ type Batch struct {
 
 // NewBacklog does no I/O. It starts with a gap.
 func NewBacklog(up *upstream.Upstream, selector *rules.Selector, log *slog.Logger) *Backlog {
-	b := &Backlog{selector: selector, names: map[string]turn{}, gap: true}
+	b := &Backlog{selector: selector, names: names.NewSet(), gap: true}
 	b.watch = watch[*Backlog]{upstream: up, prefixes: selector.Prefixes(), log: log, newListener: b.noteGap}
 	return b
+}
+
+// Close gives its memory back. Run must have returned, and only Pending may be called afterwards.
+func (b *Backlog) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.names.Close()
+	b.names = nil
 }
 
 // Run hears writes until ctx ends.
@@ -83,18 +82,19 @@ func (b *Backlog) use(ctx context.Context, _ *feed) error {
 	return nil
 }
 
+// cost is about the memory of a name, which is both in the set and in a batch.
+func cost(name string) int { return 3*len(name) + 32 }
+
 func (b *Backlog) heard(written []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, name := range written {
-		switch stands := b.names[name]; {
-		case stands == taken:
-			b.names[name] = rewritten
-		case stands != 0 || strings.HasPrefix(name, rules.OwnPrefix) || b.selector.Selecting(name, 0) < 0:
-		case b.bytes+len(name)+nameOverhead > backlogBytes:
+		switch {
+		case strings.HasPrefix(name, rules.OwnPrefix) || b.selector.Selecting(name, 0) < 0:
+		case b.bytes+cost(name) > backlogBytes:
 			b.gap = true
-		default:
-			b.bytes += len(name) + nameOverhead
+		case b.names.Add(name, true):
+			b.bytes += cost(name)
 			b.enqueue(name)
 		}
 	}
@@ -106,7 +106,6 @@ func (b *Backlog) enqueue(name string) {
 	}
 	newest := &b.waiting[len(b.waiting)-1]
 	newest.Names = append(newest.Names, name)
-	b.names[name] = waiting
 }
 
 // Take returns the names that have waited so long. They are not given again before Finish.
@@ -121,7 +120,7 @@ func (b *Backlog) Take(age time.Duration) (due Batch) {
 		b.waiting[0], b.waiting = Batch{}, b.waiting[1:]
 	}
 	for _, name := range due.Names {
-		b.names[name] = taken
+		b.names.Unmark(name)
 	}
 	return due
 }
@@ -131,11 +130,10 @@ func (b *Backlog) Finish(done Batch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, name := range done.Names {
-		if b.names[name] == rewritten {
-			b.enqueue(name)
+		if b.names.RemoveUnmarked(name) {
+			b.bytes -= cost(name)
 		} else {
-			delete(b.names, name)
-			b.bytes -= len(name) + nameOverhead
+			b.enqueue(name)
 		}
 	}
 }
@@ -144,8 +142,7 @@ func (b *Backlog) Finish(done Batch) {
 func (b *Backlog) Pending(name string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	stands := b.names[name]
-	return stands == waiting || stands == rewritten
+	return b.names != nil && b.names.IsMarked(name)
 }
 
 // Oldest is when the name that has waited longest was heard, or zero if none waits.

@@ -140,7 +140,7 @@ func (c *catalog) weed(ctx context.Context, wire *pace.Wire, oneSlot bool) error
 		next := ""
 		c.with(func(set *names.Set) {
 			if set.Marked() > 0 {
-				page, next = set.Unmark(from, pageNames, pageBytes)
+				page, next = set.TakeMarked(from, pageNames, pageBytes)
 			}
 		})
 		from = next

@@ -56,8 +56,8 @@ func (s *Set) leafOf(name string) (bound string, l *leaf) {
 	return bound, l
 }
 
-// Add adds a name, and marks it if asked. It never takes a mark away.
-func (s *Set) Add(name string, mark bool) {
+// Add adds a name, marks it if asked, and reports whether it is new. It never takes a mark away.
+func (s *Set) Add(name string, mark bool) bool {
 	_, l := s.leafOf(name)
 	start, end := l.find(name)
 	present := start < end
@@ -69,7 +69,7 @@ func (s *Set) Add(name string, mark bool) {
 		if mark {
 			l.data[start] |= markBit
 		}
-		return
+		return false
 	}
 	s.names++
 	s.entry = appendEntry(s.entry[:0], name, mark)
@@ -83,6 +83,28 @@ func (s *Set) Add(name string, mark bool) {
 		s.replace(l, left)
 		s.addLeaf(bound, right, l.marked)
 	}
+	return true
+}
+
+// markOf returns the byte that holds a name's mark, or nil if it has none.
+func (s *Set) markOf(name string) *byte {
+	_, l := s.leafOf(name)
+	start, end := l.find(name)
+	if start == end || l.data[start]&markBit == 0 {
+		return nil
+	}
+	return &l.data[start]
+}
+
+// IsMarked is false for a name that it does not have.
+func (s *Set) IsMarked(name string) bool { return s.markOf(name) != nil }
+
+// Unmark takes a name's mark away, if it has one.
+func (s *Set) Unmark(name string) {
+	if mark := s.markOf(name); mark != nil {
+		*mark &^= markBit
+		s.marked--
+	}
 }
 
 func (s *Set) replace(l *leaf, data []byte) {
@@ -95,12 +117,12 @@ func (s *Set) replace(l *leaf, data []byte) {
 	s.blocks.release(old)
 }
 
-// RemoveUnmarked removes a name, unless it is marked.
-func (s *Set) RemoveUnmarked(name string) {
+// RemoveUnmarked removes a name unless it is marked, and reports whether it has.
+func (s *Set) RemoveUnmarked(name string) bool {
 	bound, l := s.leafOf(name)
 	start, end := l.find(name)
 	if start == end || l.data[start]&markBit != 0 {
-		return
+		return false
 	}
 	s.names--
 	l.data = slices.Delete(l.data, start, end)
@@ -110,6 +132,7 @@ func (s *Set) RemoveUnmarked(name string) {
 	if bound != "" && len(l.data) < blockBytes/3 {
 		s.mergeBack(bound, l)
 	}
+	return true
 }
 
 // mergeBack moves a thin leaf into the one before it, if there is room.
@@ -146,9 +169,9 @@ func (s *Set) Walk(from string, visit func(name []byte) bool) {
 	})
 }
 
-// Unmark takes the marks off some names from about one on, and returns those. It goes on until it
+// TakeMarked takes the marks off some names from about one on, and returns those. It goes on until it
 // has that many names or bytes, or has looked for a while. next is where to go on from, and "" after the last name.
-func (s *Set) Unmark(from string, most, mostBytes int) (names []string, next string) {
+func (s *Set) TakeMarked(from string, most, mostBytes int) (names []string, next string) {
 	const mostLeaves = 2000
 	leaves, bytes := 0, 0
 	first, _ := s.leafOf(from)

@@ -20,7 +20,7 @@ func all(s *Set, from string) (names []string) {
 func unmarkAll(s *Set) (names []string) {
 	for from, more := "", true; more; more = from != "" {
 		var page []string
-		page, from = s.Unmark(from, 50, 1<<20)
+		page, from = s.TakeMarked(from, 50, 1<<20)
 		names = append(names, page...)
 	}
 	return names
@@ -43,11 +43,24 @@ func TestASetAgreesWithAMap(t *testing.T) {
 	for round := range 30 {
 		for range 2000 {
 			name := name()
-			if mark := random.IntN(8) == 0; random.IntN(30) >= round {
-				s.Add(name, mark)
-				marks[name] = marks[name] || mark
-			} else if s.RemoveUnmarked(name); !marks[name] {
+			marked, present := marks[name]
+			right := s.IsMarked(name) == marked
+			switch {
+			case marked && random.IntN(4) == 0:
+				s.Unmark(name)
+				marks[name] = false
+			case random.IntN(30) >= round:
+				mark := random.IntN(8) == 0
+				right = right && s.Add(name, mark) != present
+				marks[name] = marked || mark
+			case s.RemoveUnmarked(name):
+				right = right && present && !marked
 				delete(marks, name)
+			default:
+				right = right && (marked || !present)
+			}
+			if !right {
+				t.Fatalf("round %d: a wrong answer for %.20q", round, name)
 			}
 		}
 		want, from := slices.Sorted(maps.Keys(marks)), name()

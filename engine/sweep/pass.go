@@ -76,6 +76,8 @@ func (p *pass) gathered(from source.Source) source.Source {
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
 func (p *pass) crew() int {
 	switch {
+	case p.job.config.Written != nil: // several such jobs overlap
+		return 1
 	case p.lane.Crowding() > 1 || len(p.workers) == 0 && p.unsent.Last:
 		return 1
 	case p.hints.Watched.Load() && (p.job.backup != nil || !p.lane.Nearby()):

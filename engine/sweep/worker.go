@@ -45,7 +45,7 @@ func newWorker(p *pass) *worker {
 		queues:        &queues{pages: p.pages, lane: p.lane, route: route, progress: p.progress},
 		strategy:      newStrategy(plan, p.server, job.limits, &p.hints),
 		claimant:      &claimant{limits: job.limits},
-		unwatchedSize: newSizer(plan, 50, 1000),
+		unwatchedSize: newSizer(plan, 50, unwatchedLimit(job)),
 		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
 	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now()}
@@ -71,6 +71,14 @@ func newSizer(plan *rules.Plan, first, most int) pace.Sizer {
 		z.Proven = 1
 	}
 	return z
+}
+
+// unwatchedLimit is lower for live rules, whose jobs keep their keys' room while they wait, and overlap.
+func unwatchedLimit(job *job) int {
+	if job.config.Written != nil {
+		return 300
+	}
+	return 1000
 }
 
 // watchLimit is the most keys under one WATCH. That takes time by the square of their number, which only a long round trip or a disk sync repays.

@@ -23,7 +23,9 @@ func Counts(c *sweep.Counts) []Field {
 
 // jobSummary is the part of a status whose size does not depend on the data.
 func jobSummary(s *engine.Status) []Field {
-	fields := []Field{{"job", Bulk(s.ID)}, {"dry", Bool(s.Dry)}, {"state", Bulk(string(s.State))}, {"command", Bulk(s.Command)}}
+	const wholeStatus = 26
+	fields := append(make([]Field, 0, wholeStatus),
+		Field{"job", Bulk(s.ID)}, Field{"dry", Bool(s.Dry)}, Field{"state", Bulk(string(s.State))}, Field{"command", Bulk(s.Command)})
 	fields = append(append(fields, Counts(&s.Counts)...), Field{"progress", Int(s.Progress)}, Field{"elapsed_ms", Int(s.Elapsed.Milliseconds())})
 	if s.Err != nil {
 		fields = append(fields, Field{"error", Bulk(s.Err.Error())})
