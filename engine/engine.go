@@ -38,6 +38,7 @@ type Config struct {
 	Load func() (Ruleset, error)
 	// Changed hears of every changed key. One job never calls it concurrently.
 	Changed  func(name string)
+	Review   Review
 	Observer Observer
 	// Patience is how long a fault of the upstream is waited out.
 	Patience time.Duration

@@ -129,7 +129,7 @@ func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 		}
 	}()
 	plan := o.plan
-	if plan.UsesNow() {
+	if plan.UsesNow() && e.config.Review.Apply == nil {
 		plan, err = e.planByServerClock(ctx, j, o)
 	}
 	e.logger(j, o).Info("job started")
@@ -137,6 +137,7 @@ func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 		return err
 	}
 	config := sweep.Config{Protects: e.Protects, BackupKeep: e.config.BackupKeep, Changed: e.config.Changed, Waited: e.config.Observer.Waited}
+	config.Review = e.review(j, o, plan)
 	config.Backup = func(names []string) (*journal.Writer, error) {
 		e.prune()
 		s := &j.status

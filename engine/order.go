@@ -37,6 +37,7 @@ type Order struct {
 	rules   *ruleset
 	site    rules.Site
 	env     rules.Env
+	drafts  bool // its changes go into a plan file
 	// fingerprint is equal for the same command from the same user and database.
 	fingerprint digest
 
@@ -60,20 +61,19 @@ func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
 
 func (e *Engine) parse(set *ruleset, from Sender, c Command, now time.Time) (*Order, error) {
 	env := rules.Env{Now: now, Location: set.Location}
+	site := rules.Site{Named: set.Named, DB: e.config.Upstream.DB()}
+	if from.Selected {
+		site.SessionDB = from.DB
+	} else if site.DB != 0 {
+		site.SessionDB = -1
+	}
+	e.config.Review.adjust(&site, &env)
 	request, err := rules.Parse(c.Form, c.Words, env)
 	if err != nil {
 		return nil, UsageError{err}
 	}
 	request.Dry = request.Dry || c.Dry
-	o := &Order{
-		Request: request, Sender: from, command: c, rules: set, env: env,
-		site: rules.Site{Named: set.Named, DB: e.config.Upstream.DB()},
-	}
-	if from.Selected {
-		o.site.SessionDB = from.DB
-	} else if o.site.DB != 0 {
-		o.site.SessionDB = -1
-	}
+	o := &Order{Request: request, Sender: from, command: c, rules: set, site: site, env: env, drafts: e.config.Review.Draft != nil}
 	o.fingerprint = sha256.Sum256(fmt.Appendf(nil, "%q %d %d %t %q %q", from.User, o.site.SessionDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
 	return o, nil
 }
@@ -81,6 +81,9 @@ func (e *Engine) parse(set *ruleset, from Sender, c Command, now time.Time) (*Or
 // resolve chooses the order's rules and databases.
 func (o *Order) resolve() (err error) {
 	o.plan, err = o.Plan(o.site, o.env)
+	if err == nil && o.drafts {
+		err = o.checkDraft()
+	}
 	if err != nil {
 		return UsageError{err}
 	}

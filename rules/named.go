@@ -24,6 +24,26 @@ type Named struct {
 // Command is the rule as a command, with its expressions as written.
 func (n Named) Command() string { return commandLine(n.Form, n.DryRun, n.Words) }
 
+// CommandWords is Command, a word at a time.
+func (n Named) CommandWords() []string { return commandWords(n.Form, n.DryRun, n.Words) }
+
+// FromCommand is the inverse of CommandWords. The rule has no name yet.
+func FromCommand(words []string) (Named, error) {
+	for _, form := range []Form{Clean, Enforce} {
+		for _, dry := range []bool{true, false} {
+			added := len(commandWords(form, dry, nil))
+			if len(words) < added {
+				continue
+			}
+			n := Named{Form: form, DryRun: dry, Words: words[1:][:len(words)-added]}
+			if slices.Equal(n.CommandWords(), words) {
+				return n, nil
+			}
+		}
+	}
+	return Named{}, errors.New("the command must be CLEAN.RUN or ENFORCE.TTL")
+}
+
 // Check parses the rule with stand-ins for its args. Its error is an *Error.
 func (n Named) Check(env Env) error {
 	_, err := n.specimen(env)

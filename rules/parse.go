@@ -55,9 +55,9 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	rule := &Rule{form: form, Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force, Spare: env.Spare}}
+	rule := &Rule{form: form, listed: env.Listed, Options: Options{Sample: defaultSample, Top: defaultTop, Force: env.Force, Spare: env.Spare}}
 	p := &parser{rule: rule, scope: expr.Scope{Now: env.Now, Location: env.Location, Args: env.Args}}
-	p.request = &Request{Form: form, rule: rule, args: map[string]string{}}
+	p.request = &Request{Form: form, rule: rule, written: words, args: map[string]string{}}
 	switch form {
 	case Enforce:
 		rule.action = &action.Enforce{}
@@ -81,6 +81,9 @@ func parse(form Form, words []string, env Env, named bool) (*parser, error) {
 			return nil, &Error{c.at, fmt.Errorf("%s: %w", k.Name, err)}
 		}
 		p.request.said = append(p.request.said, k)
+		if k.Name == "DRY" {
+			p.request.written = slices.Concat(words[:c.at], words[c.at+1:])
+		}
 		if k.Group != Delivery {
 			rule.words = append(append(rule.words, k.Name), c.values...)
 		}
@@ -155,7 +158,7 @@ func (p *parser) finish() error {
 		return nil
 	case len(p.request.args) > 0:
 		return errors.New("ARG goes only with RULE")
-	case len(r.match) == 0 && r.form&(Report|Undo) == 0:
+	case len(r.match) == 0 && r.form&(Report|Undo) == 0 && !r.listed:
 		return errors.New("say which keys, with MATCH glob or PREFIX text, or with KEY name")
 	case r.action == nil:
 		return fmt.Errorf("say what to do, with one of %s", strings.Join(keywordNames(func(k Keyword) bool { return k.Group == Action }), ", "))
@@ -176,7 +179,8 @@ func (p *parser) finish() error {
 		}
 		r.Type = t.Trims
 	}
-	if !t.Harmless && r.Force&safeguard.All == 0 && r.regex == nil && r.where == nil && slices.ContainsFunc(r.match, (*Glob).everything) {
+	narrowed := r.listed || r.regex != nil || r.where != nil
+	if !t.Harmless && r.Force&safeguard.All == 0 && !narrowed && slices.ContainsFunc(r.match, (*Glob).everything) {
 		return errors.New("this selects every key; narrow the pattern, or add FORCE ALL if you mean it")
 	}
 	return cmp.Or(r.checkSpare(), r.checkBackup())

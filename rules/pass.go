@@ -42,9 +42,9 @@ func (p *Plan) Pass(db int) Pass {
 	return pass
 }
 
-// KnowsNames reports whether no rule has a wildcard, so that no pass needs a scan.
+// KnowsNames reports whether there is a list or no rule has a wildcard, so that no pass needs a scan.
 func (p *Plan) KnowsNames() bool {
-	return !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.match.names() == nil })
+	return p.List != nil || !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.match.names() == nil })
 }
 
 // Rule returns the rule at a position.

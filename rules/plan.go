@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -15,10 +16,21 @@ type Request struct {
 	ID         string
 	Options
 
-	rule  *Rule
-	names Globs
-	args  map[string]string
-	said  []Keyword
+	rule    *Rule
+	names   Globs
+	args    map[string]string
+	said    []Keyword
+	written []string // its words, less DRY
+}
+
+// Written is the request as the user wrote it, less DRY, with the named rules that it refers to.
+func (q *Request) Written(named []Named) (command Named, referred []Named) {
+	for _, n := range named {
+		if q.names.Match(n.Name) {
+			referred = append(referred, n)
+		}
+	}
+	return Named{Form: q.Form, Words: q.written}, referred
 }
 
 // AsWritten reports whether the request runs named rules and adds nothing that changes their effect.
@@ -29,8 +41,17 @@ func (q *Request) AsWritten() bool {
 // Site is what a plan takes from the settings and the session.
 type Site struct {
 	Named     []Named
-	DB        int // the upstream URL's database, for named rules
-	SessionDB int // for a rule given in the command; -1 if the client must say DB
+	DB        int  // the upstream URL's database, for named rules
+	SessionDB int  // for a rule given in the command; -1 if the client must say DB
+	List      List // if not nil, the only names that the job may meet
+}
+
+// List is names, each given once, that may be too many for memory. It is safe for concurrent use.
+type List interface {
+	Len() int64
+	Pages() int
+	// Page returns a few hundred names at most, which must not be changed.
+	Page(number int) ([]string, error)
 }
 
 // Plan is the rules of one job, in order, with the options of the job as a whole.
@@ -39,12 +60,14 @@ type Plan struct {
 	Rules []*Rule
 	Named bool
 	Dry   bool
+	Now   time.Time // from which its cut-offs were worked out
+	List  List      // if not nil, the only names that it may meet
 	Options
 }
 
 // Plan resolves the request's rules and databases.
 func (q *Request) Plan(site Site, env Env) (*Plan, error) {
-	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Options: q.Options}
+	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Now: env.Now, List: site.List, Options: q.Options}
 	db := site.SessionDB
 	if p.Named {
 		var err error
@@ -97,6 +120,10 @@ func (p *Plan) Command() string {
 }
 
 func commandLine(form Form, dry bool, words []string) string {
+	return text.Join(commandWords(form, dry, words))
+}
+
+func commandWords(form Form, dry bool, words []string) []string {
 	name := map[Form]string{Clean: "CLEAN.RUN", Enforce: "ENFORCE.TTL", Report: "CLEAN.REPORT", Undo: "CLEAN.UNDO"}[form]
 	line := append([]string{name}, words...)
 	if dry && form == Clean {
@@ -104,7 +131,7 @@ func commandLine(form Form, dry bool, words []string) string {
 	} else if dry && form != Report {
 		line = append(line, "DRY")
 	}
-	return text.Join(line)
+	return line
 }
 
 // Databases is every database that some rule names.
@@ -119,7 +146,7 @@ func (p *Plan) Databases() (d Databases) {
 
 // Trial returns a dry plan of the rules whose units must be checked first, or nil.
 func (p *Plan) Trial() *Plan {
-	trial := &Plan{Form: p.Form, Dry: true, Options: Options{Load: p.Load}}
+	trial := &Plan{Form: p.Form, Dry: true, List: p.List, Options: Options{Load: p.Load}}
 	for _, r := range p.Rules {
 		if r.NeedsTrial() {
 			trial.Rules = append(trial.Rules, r)

@@ -34,6 +34,7 @@ type Rule struct {
 	traits        action.Traits
 	form          Form
 	usesNow       bool
+	listed        bool
 	facts         fact.Set // what its expressions may ask for
 	words         []string // the rule as understood
 }
@@ -56,6 +57,8 @@ type Env struct {
 	Args     map[string]string // values for <name>
 	Force    safeguard.Set     // safeguards that the caller lifts
 	Spare    safeguard.Set     // and those whose keys it expects
+	// Listed means that the user has named each key, so a rule needs no pattern, and meets nothing by accident.
+	Listed bool
 }
 
 // Words is the rule as understood: selection, action and options, in that order.
@@ -96,7 +99,7 @@ func (r *Rule) NeedsTrial() bool { return r.traits.Timed && r.Force&safeguard.Un
 
 // sparesQueues reports whether the rule would meet a queue by accident: only through patterns that start with a wildcard.
 func (r *Rule) sparesQueues(name string) bool {
-	if r.Force&safeguard.Queues != 0 {
+	if !r.looksForQueues() {
 		return false
 	}
 	meant := func(g *Glob) bool { return g.prefix != "" && (len(r.match) == 1 || g.Match(name)) }
@@ -106,5 +109,10 @@ func (r *Rule) sparesQueues(name string) bool {
 // MayMeetQueues reports whether sparesQueues may hold for some name.
 func (r *Rule) MayMeetQueues() bool {
 	wild := func(g *Glob) bool { return g.prefix == "" }
-	return r.Force&safeguard.Queues == 0 && (r.Spare&safeguard.Queues != 0 || len(r.match) == 0 || slices.ContainsFunc(r.match, wild))
+	return r.looksForQueues() && (r.Spare&safeguard.Queues != 0 || len(r.match) == 0 || slices.ContainsFunc(r.match, wild))
+}
+
+// looksForQueues is false under FORCE QUEUES, and for listed names unless the user expects queues among them.
+func (r *Rule) looksForQueues() bool {
+	return r.Force&safeguard.Queues == 0 && (!r.listed || r.Spare&safeguard.Queues != 0)
 }

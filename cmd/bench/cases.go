@@ -70,7 +70,7 @@ func table(s settings) []benchCase {
 	}
 
 	// Cases that share a dataset stand together, to save filling.
-	return []benchCase{
+	cases := []benchCase{
 		{name: "ttl-none", about: "ENFORCE.TTL; no key has a TTL", data: persistent, check: allExpire,
 			contenders: []contender{enforce(n), writeFloor, peer}, targets: []target{overFloor(1.12)}},
 		{name: "ttl-wildcard", about: "the same under MATCH '*', which looks out for queues", data: persistent, check: allExpire,
@@ -126,6 +126,8 @@ func table(s settings) []benchCase {
 			check:      func(r *rig) { expect("members left", r.members(), 0) },
 			contenders: []contender{popAll(n / 4)}, targets: []target{perSecond(n/4, 100_000)}},
 	}
+	cases = append(cases, listCases(s)...)
+	return cases
 }
 
 func prefixes(n int, format string) (all []string) {

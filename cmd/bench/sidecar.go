@@ -35,6 +35,14 @@ func asBaseline(c contender) contender {
 	}}
 }
 
+// command runs a subcommand of redsweep on the trial's servers.
+func (t *trial) command(name string, args ...string) *exec.Cmd {
+	line := []string{name, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}
+	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append(line, args...)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
+	return cmd
+}
+
 // serve starts a sidecar for this trial alone, so that its peak memory is this trial's.
 func (t *trial) serve(extraArgs ...string) *redis.Client {
 	l := got(net.Listen("tcp", "127.0.0.1:0"))
@@ -42,8 +50,7 @@ func (t *trial) serve(extraArgs ...string) *redis.Client {
 	must(l.Close())
 
 	var log bytes.Buffer
-	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append([]string{"serve", "--listen", addr, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}, extraArgs...)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
+	cmd := t.command("serve", append([]string{"--listen", addr}, extraArgs...)...)
 	cmd.Stdout, cmd.Stderr = &log, &log
 	exited, stop, err := redistest.Spawn(cmd)
 	must(err)
@@ -65,16 +72,22 @@ func (t *trial) serve(extraArgs ...string) *redis.Client {
 }
 
 // stopAndWeigh ends a process and returns its peak resident bytes.
-func stopAndWeigh(cmd *exec.Cmd, stop func()) (peak float64) {
+func stopAndWeigh(cmd *exec.Cmd, stop func()) float64 {
 	// On Linux, a child's rusage includes what its parent held at the fork.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	peak, err := peakBytes(cmd)
 	stop()
 	if err != nil {
 		return float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
+	return peak
+}
+
+// peakBytes is the most that a living process has had resident, on Linux.
+func peakBytes(cmd *exec.Cmd) (peak float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	_, _ = fmt.Sscan(rest, &peak)
-	return peak * 1024
+	return peak * 1024, err
 }
 
 // job times one sweep, which must end as done with the given count in one field of its status.

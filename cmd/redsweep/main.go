@@ -111,7 +111,7 @@ Exit status: 0 done or limited, 1 failed or cancelled, 2 bad usage or configurat
 	flags.String("upstream", "", "the server's `URL`: redis://, rediss:// or unix://; add ?master_name= for Sentinel (default "+defaultUpstream+")")
 	flags.String("config", "", "a `file` of settings and rules, in YAML, JSON or TOML")
 	flags.String("state-dir", "", "the `folder` for backups (default $XDG_STATE_HOME/redsweep or ~/.local/state/redsweep)")
-	root.AddCommand(serveCommand(), execCommand(), runCommand(), checkCommand(), scanExpireCommand())
+	root.AddCommand(serveCommand(), execCommand(), applyCommand(), runCommand(), checkCommand(), scanExpireCommand())
 	refuseRepeats(flags)
 	for _, sub := range root.Commands() {
 		refuseRepeats(sub.Flags())

@@ -48,7 +48,7 @@ func (s *sidecar) printOutcome(out outcome, again []string) {
 		return
 	}
 	if job.Form == rules.Report {
-		printHeadline(job)
+		s.printHeadline(job)
 		printReport(job.Groups)
 		printWarnings(os.Stdout, job)
 		if words := s.suggestion(job, out.words[1:]); words != nil {
@@ -56,7 +56,7 @@ func (s *sidecar) printOutcome(out outcome, again []string) {
 		}
 		return
 	}
-	printJob(job)
+	s.printJob(job)
 	backup, found := s.engine.BackupOf(&job)
 	if found && !backup.Undone {
 		lead := "To take it back"

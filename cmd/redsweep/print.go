@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -63,9 +65,9 @@ func inline(r command.Reply) string {
 	return strings.Join(parts, " ")
 }
 
-func printJob(job engine.Status) {
-	printHeadline(job)
-	printTotals(job)
+func (s *sidecar) printJob(job engine.Status) {
+	s.printHeadline(job)
+	s.printTotals(job)
 	printRules(job)
 	printWarnings(os.Stdout, job)
 	if job.Unknown > 0 {
@@ -74,12 +76,25 @@ func printJob(job engine.Status) {
 	}
 }
 
-func printHeadline(job engine.Status) {
+func (s *sidecar) printHeadline(job engine.Status) {
 	noun := "job"
 	if job.Dry && job.Form != rules.Report {
 		noun = "dry run"
 	}
-	fmt.Printf("%s: %s %s, %s\n", job.State, noun, job.ID, job.Elapsed.Truncate(time.Millisecond))
+	fmt.Printf("%s: %s %s, %s, on %s\n", job.State, noun, job.ID, job.Elapsed.Truncate(time.Millisecond), s.place(job))
+}
+
+// place names the upstream, and the job's database if it looked at only one.
+func (s *sidecar) place(job engine.Status) string {
+	dbs := map[int]sweep.Counts{}
+	for _, rule := range job.Rules {
+		maps.Copy(dbs, rule.ByDB)
+	}
+	place := printable(s.up.String())
+	if len(dbs) == 1 {
+		place += fmt.Sprint(", database ", slices.Collect(maps.Keys(dbs))[0])
+	}
+	return place
 }
 
 func printWarnings(w io.Writer, job engine.Status) {
@@ -88,13 +103,16 @@ func printWarnings(w io.Writer, job engine.Status) {
 	}
 }
 
-func printTotals(job engine.Status) {
+func (s *sidecar) printTotals(job engine.Status) {
 	var rows [][]string
 	if len(job.Rules) < 2 {
 		rows = append(rows, []string{"command", printable(job.Command)})
 	}
 	if !job.BackupMade.IsZero() {
 		rows = append(rows, []string{"backup made", job.BackupMade.UTC().Format(time.RFC3339)})
+	}
+	if s.review.List != nil {
+		rows = append(rows, []string{"listed", humanize.Comma(s.review.List.Len())})
 	}
 	rows = append(rows, counts(&job.Counts, job.Dry)...)
 	label := "sample"

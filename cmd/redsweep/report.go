@@ -100,7 +100,7 @@ func bar(part, whole int64, blank string) string {
 // It is nil if no group is fit for one. A report that did not see all that it selects cannot tell what a pattern would take.
 func (s *sidecar) suggestion(job engine.Status, args []string) []string {
 	report, err := rules.Parse(rules.Report, args, rules.Env{Now: job.Started, Location: s.location})
-	if err != nil || job.State != engine.Done {
+	if err != nil || job.State != engine.Done || s.review.List != nil {
 		return nil
 	}
 	weight := func(g shape.Group) float64 {

@@ -25,6 +25,7 @@ type sidecar struct {
 	engine   *engine.Engine
 	table    *command.Table
 	location *time.Location
+	review   engine.Review
 }
 
 // newSidecar contacts nobody. adjust, if not nil, has the last word on the engine's configuration.
@@ -45,6 +46,7 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if adjust != nil {
 		adjust(&setup)
 	}
+	s.review = setup.Review
 	s.engine, err = engine.New(setup)
 	if err != nil {
 		return nil, err

@@ -23,10 +23,11 @@ type item struct {
 	owed            counter      // what a write whose reply was lost was to count as
 	pretended       fact.Pretend // before this rule
 
-	changes  int64 // of server, that the sweep had seen when the key was last worked on
-	cutShort *stop // a rule that had trimmed a part of it when its server changed
-	original int64 // the deadline before our first edit
-	failure  error // of a read in this round trip
+	changes  int64    // of server, that the sweep had seen when the key was last worked on
+	cutShort *stop    // a rule that had trimmed a part of it when its server changed
+	original int64    // the deadline before our first edit
+	failure  error    // of a read in this round trip
+	effects  []Effect // so far, if they are under review
 }
 
 // stop is a rule on a key's way through a pass.

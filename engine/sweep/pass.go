@@ -37,8 +37,10 @@ func newPass(job *job, server *server, lane *pace.Lane, progress *progress, db i
 	switch {
 	case job.undo != nil:
 		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+	case job.plan.List != nil:
+		p.source = p.listSource()
 	case p.rules.Names != nil:
-		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)
+		p.source = source.NewKeys(lane, db, source.Given(p.rules.Names), p.rules.Type, server.topology)
 	case p.rules.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL:
 		job.ledger.explain("every key already has a TTL, so there was nothing to scan for")
 	default:

@@ -123,6 +123,9 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology) (err err
 			names = append(names, sh.server.info.History...)
 		}
 	}
+	if err := s.introduce(ctx, topology); err != nil {
+		return err
+	}
 	switch plan := s.job.plan; {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

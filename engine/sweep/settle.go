@@ -50,7 +50,11 @@ func (s *settler) endRule(it *item, verdict rules.Verdict, gone bool) bool {
 	s.tally.conclude(it, verdict)
 	s.strategy.note(it)
 	trimmedOnPaper := it.Pretend.Removed > 0 && !it.rule.DryRun
+	change := Change{it.Name, it.effects}
 	more := s.route.advance(it, gone)
+	if !more {
+		s.tally.review.report(change)
+	}
 	if more && trimmedOnPaper {
 		s.ledger.explain("the counts of a rule that comes after a trim of the same key are estimates")
 	}
@@ -99,6 +103,7 @@ func (s *settler) answered(items []*item, count int64) {
 func (s *settler) applied(it *item, count int64) {
 	e := &it.Edit
 	s.tally.count(it, changed)
+	s.tally.review.note(it)
 	gone := e.Op == action.OpUnlink
 	switch e.Op {
 	case action.OpTrim:

@@ -50,6 +50,7 @@ type Config struct {
 	Undo *journal.Reader
 	// Changed, if set, hears of every changed key. Calls never overlap.
 	Changed func(name string)
+	Review  Review
 	// Waited, if set, hears of time spent waiting, for one of package pace's reasons.
 	Waited func(reason string, d time.Duration)
 }

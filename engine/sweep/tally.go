@@ -62,10 +62,11 @@ type tally struct {
 	byRule  []Counts // by position in the pass
 	changed []string
 	shapes  []shape.Key
+	review  Review
 }
 
 func newTally(job *job, db int, pass *rules.Pass) *tally {
-	return &tally{ledger: job.ledger, undo: job.undo, db: db, indexes: pass.Rules, byRule: make([]Counts, len(pass.Rules))}
+	return &tally{ledger: job.ledger, undo: job.undo, review: job.config.Review, db: db, indexes: pass.Rules, byRule: make([]Counts, len(pass.Rules))}
 }
 
 // flush empties the tally into the ledger.

@@ -98,7 +98,7 @@ func Split(line string) ([]string, error) {
 			words, line = append(words, line[:end]), line[end:]
 			continue
 		}
-		word, rest, err := unquote(line)
+		word, rest, err := Unquote(line)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,8 @@ func Split(line string) ([]string, error) {
 	}
 }
 
-func unquote(line string) (word, rest string, err error) {
+// Unquote reads the word at the start of a line whose first byte is a quote.
+func Unquote(line string) (word, rest string, err error) {
 	var out []byte
 	for i, quote := 1, line[0]; i < len(line); i++ {
 		c := line[i]
