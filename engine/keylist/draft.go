@@ -22,7 +22,7 @@ import (
 const (
 	banner = "# A redsweep plan. Delete the line of any key that must stay as it is, and give the file to redsweep apply."
 	// sortedBytes of lines are sorted together.
-	sortedBytes   = 4 << 20
+	sortedBytes   = 2 << 20
 	shownElements = 5
 )
 
@@ -32,8 +32,8 @@ type Draft struct {
 
 	path  string
 	mu    sync.Mutex
-	lines *Spool // each is a quoted name, a tab and a comment
-	err   error  // the first of Add
+	lines *Spool
+	err   error // the first of Add
 }
 
 // NewDraft finds out, before the dry run, whether the plan can be saved. The caller closes it.
@@ -86,15 +86,15 @@ func (d *Draft) Add(change sweep.Change) {
 	for i, effect := range change.Effects {
 		comments[i] = describe(effect)
 	}
-	line := text.Quote(change.Name) + "\t" + strings.Join(comments, "; ")
+	line := text.Quote(change.Name) + "  # " + strings.Join(comments, "; ")
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
 	case d.err != nil:
-	case len(line)+len(" # \r\n") > maxLine:
+	case len(line)+len("\r\n") > maxLine:
 		d.err = fmt.Errorf("the name %s is too long: %w", text.Brief(change.Name), errLongLine)
 	default:
-		d.err = d.lines.add(line)
+		d.err = d.lines.add(change.Name, line)
 	}
 }
 
@@ -138,7 +138,7 @@ func describeTrim(effect sweep.Effect) string {
 // Save puts the whole plan in its place, or leaves that as it was.
 func (d *Draft) Save() error {
 	// SCAN may repeat a key, and a reviewer who deleted one of its lines would not have spared it.
-	err := cmp.Or(d.err, d.lines.finish(func(line string) string { return line[:strings.IndexByte(line, '\t')] }))
+	err := cmp.Or(d.err, d.lines.finish())
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (d *Draft) write(file io.Writer) error {
 		}
 		slices.Sort(run)
 		for _, line := range run {
-			fmt.Fprintln(out, strings.Replace(line, "\t", "  # ", 1))
+			fmt.Fprintln(out, line)
 		}
 		run, runStart = run[:0], end
 	}

@@ -28,9 +28,9 @@ func readNames(file io.Reader, read lineReader) (*Spool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the names need a temporary file; set TMPDIR to a folder that can be written: %w", err)
 	}
-	err = eachName(file, read, names.add)
+	err = eachName(file, read, func(name string) error { return names.add(name, name) })
 	if err == nil {
-		err = names.finish(func(name string) string { return name })
+		err = names.finish()
 	}
 	if err != nil {
 		names.Close()

@@ -71,7 +71,7 @@ func (r Review) report(change Change) {
 // introduce tells a review which upstream the sweep has reached.
 func (s *Sweep) introduce(ctx context.Context, topology *upstream.Topology) error {
 	begin := s.job.config.Review.Begin
-	if begin == nil || ctx.Err() != nil {
+	if begin == nil {
 		return nil
 	}
 	known := Identity{Addresses: []string{s.job.upstream.String()}}

@@ -123,9 +123,6 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology) (err err
 			names = append(names, sh.server.info.History...)
 		}
 	}
-	if err := s.introduce(ctx, topology); err != nil {
-		return err
-	}
 	switch plan := s.job.plan; {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -137,7 +134,7 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology) (err err
 			return fmt.Errorf("the backup could not be started: %w", err)
 		}
 	}
-	return nil
+	return s.introduce(ctx, topology)
 }
 
 func (s *Sweep) unfinished() error {
