@@ -77,7 +77,7 @@ func TestAListThatCannotBeReadAsWrittenNamesTheLine(t *testing.T) {
 		"a\u00a0":                    "a space",
 		"\u200ba":                    "invisible",
 		"a\tb":                       "control character",
-		"a\rb":                       "control character",
+		"a\rb":                       "a CR stands alone",
 		"a\x00b\x00":                 "control character",
 		"caf\xe9":                    "not UTF-8",
 		"\"caf\xe9\"":                "not UTF-8",

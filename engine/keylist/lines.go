@@ -45,8 +45,12 @@ func eachName(file io.Reader, read lineReader, use func(name string) error) erro
 	number := 1
 	for ; lines.Scan(); number++ {
 		line := lines.Text()
-		if strings.TrimSpace(line) == "" {
+		trimmed := strings.TrimSpace(line)
+		if trimmed == "" {
 			continue
+		}
+		if strings.IndexByte(trimmed, '\r') >= 0 {
+			return fmt.Errorf("line %d: a CR stands alone; save the file with LF or CRLF at the ends of lines", number)
 		}
 		name, found, err := read(line)
 		if found && err == nil {
