@@ -42,17 +42,15 @@ func listCases(s settings) []benchCase {
 	}
 }
 
-// listFile has the dataset's names in the order of a SCAN, as a real list would.
+// listFile has the dataset's names in the server's own order, as a real list would.
 func (t *trial) listFile() string {
 	file := got(os.Create(filepath.Join(t.scope.TempDir(), "list")))
 	defer file.Close()
 	out := bufio.NewWriter(file)
 	for _, node := range t.nodes {
-		names := node.Client.Scan(ctx, 0, pattern, 10_000).Iterator()
-		for names.Next(ctx) {
-			fmt.Fprintln(out, names.Val())
+		for _, name := range got(node.Client.Keys(ctx, pattern).Result()) {
+			fmt.Fprintln(out, name)
 		}
-		must(names.Err())
 	}
 	must(out.Flush())
 	return file.Name()

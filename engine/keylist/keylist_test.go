@@ -228,7 +228,7 @@ func TestADamagedPlanIsRefused(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{plan, "", "not a plan"},
 		{plan, "key:1\n", "line 1: this is not a plan"},
-		{plan, plan[:strings.Index(plan, "seal")], "not a plan"},
+		{plan, banner + "\n" + sampleHead.fields(), "not a plan"},
 		{plan, plan + plan, "line 17: 'plan      1' is not a name followed by #"},
 		{"plan      1", "plan 2", "format 2"},
 		{"'4 2'", "43", "has been changed"},
