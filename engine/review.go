@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/keylist"
@@ -106,7 +107,9 @@ func (e *Engine) markApplied(ctx context.Context, j *job, head *keylist.Head) er
 	defer claims.release()
 	claims.db = head.DB
 	there := claims.take(ctx, "plan:"+head.Seal(), markTTL)
-	refused := errors.Is(there, errFull) || upstream.Code(there) == "NOPERM" || upstream.Absent(there)
+	// Only a denied SET will do: a GET follows when the mark is there already.
+	denied := (upstream.Code(there) == "NOPERM" || upstream.Absent(there)) && strings.HasPrefix(there.Error(), "SET")
+	refused := denied || errors.Is(there, errFull)
 	switch {
 	case errors.Is(there, errTaken):
 		return errApplied

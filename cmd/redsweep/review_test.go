@@ -143,6 +143,8 @@ func TestAPlanThatIsNotRepeatableIsAppliedOnce(t *testing.T) {
 	sh.run("apply p", exitDone, "elements 2")
 	sh.strike("p", "l:2")
 	sh.run("apply p --state-dir another-machine", exitFailed, refused)
+	c.Do(bg, "ACL", "SETUSER", "noget", "on", ">secret", "~*", "+@all", "-get")
+	sh.run("apply p --state-dir another-machine --upstream redis://noget:secret@"+server.Addr, exitFailed, "could not be marked")
 	c.Del(bg, c.Keys(bg, "redsweep:*").Val()...)
 	sh.run("apply p", exitFailed, refused)
 

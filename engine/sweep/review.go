@@ -101,12 +101,11 @@ func (s *Sweep) introduce(ctx context.Context, topology *upstream.Topology) erro
 
 // listSource gives the names of the plan's list.
 func (p *pass) listSource() source.Source {
-	list, topology := p.job.plan.List, p.server.topology
+	list := p.job.plan.List
 	if list.Len() == 0 {
 		p.job.ledger.explain("no key is listed, so there was nothing to do")
 	}
 	// The shard has reckoned on a scan of the database.
 	p.progress.total.Add(list.Len() - p.server.info.Keyspace[p.db].Keys)
-	keys := source.NewKeys(p.lane, p.db, list, p.rules.Type, topology)
-	return &source.Gatherer{From: keys, Shards: len(topology.Primaries), Hints: &p.hints}
+	return p.gathered(source.NewKeys(p.lane, p.db, list, p.rules.Type, p.server.topology))
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	maxRedirects = 12
-	// ConfirmTimeout is how long a write waits for its replicas.
-	ConfirmTimeout = time.Second
+	// confirmTimeout is how long a write waits for its replicas.
+	confirmTimeout = time.Second
 	maxConfirming  = 256
 )
 
@@ -90,7 +90,8 @@ func (b *Batcher) plan(t *Topology, batch []*Request) map[target][]group {
 			to.key = r.Key
 		}
 		r.route.again = false
-		switch at, found := shared[to]; {
+		at, found := shared[to]
+		switch {
 		case b.ctx.Err() != nil:
 			b.finish(r, errClosed)
 		case now.After(r.deadline):
@@ -136,7 +137,8 @@ func (b *Batcher) trip(to target, groups []group) {
 		default:
 			for _, r := range g {
 				r.replies, replies = replies[:len(r.lengths)], replies[len(r.lengths):]
-				if err := firstError(r.replies); err != nil || r.Copies <= 1 {
+				err := firstError(r.replies)
+				if err != nil || r.Copies <= 1 {
 					b.finish(r, err)
 				} else {
 					unconfirmed = append(unconfirmed, r)
@@ -223,7 +225,7 @@ func (b *Batcher) confirm(c *Conn, g group) {
 	slices.SortFunc(g, func(x, y *Request) int { return x.Copies - y.Copies })
 	var asked, copies int
 	var err error
-	for end := time.Now().Add(ConfirmTimeout); len(g) > 0; g = g[1:] {
+	for end := time.Now().Add(confirmTimeout); len(g) > 0; g = g[1:] {
 		r := g[0]
 		if r.Copies > max(asked, copies) && err == nil {
 			patience := max(time.Until(end), time.Millisecond)
