@@ -163,7 +163,7 @@ func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 		}
 	}()
 	plan := o.plan
-	if plan.UsesNow() {
+	if plan.UsesNow() && e.config.Review.Apply == nil {
 		plan, err = e.planByServerClock(ctx, j, o)
 	}
 	e.jobLog.started(j)
@@ -172,6 +172,7 @@ func (e *Engine) run(ctx context.Context, j *job, o *Order) (err error) {
 	}
 	config := sweep.Config{Protects: e.Protects, BackupKeep: e.config.BackupKeep, Changed: e.config.Changed, Waited: e.config.Observer.Waited}
 	e.following.Load().connect(&config, o)
+	config.Review = e.review(j, o, plan)
 	config.Backup = func(names []string) (*journal.Writer, error) {
 		e.prune()
 		s := &j.status

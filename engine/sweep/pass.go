@@ -29,26 +29,28 @@ type pass struct {
 }
 
 // newPass chooses the source. again means that the shard has been through the database before.
-func newPass(ctx context.Context, job *job, server *server, lane *pace.Lane, progress *progress, db int, again bool) (p *pass, err error) {
-	p = &pass{job: job, server: server, lane: lane, progress: progress, db: db, rules: job.plan.Pass(db), pages: make(chan source.Page, 1)}
+func newPass(ctx context.Context, job *job, server *server, lane *pace.Lane, progress *progress, db int, again bool) *pass {
+	p := &pass{job: job, server: server, lane: lane, progress: progress, db: db, rules: job.plan.Pass(db), pages: make(chan source.Page, 1)}
 	p.stops = newStops(job.plan, &p.rules, job.limits)
 	p.hints.OneSlot.Store(server.topology.Cluster)
 	size := server.info.Keyspace[db]
 	switch {
 	case job.undo != nil:
 		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+	case job.plan.List != nil:
+		p.source = p.listSource()
 	case job.config.Written != nil:
 		written := &source.Written{Names: job.config.Written, Lane: lane, DB: db, Topology: server.topology}
 		written.Confirm = anyRule(job.plan, (*rules.Rule).Deletes)
 		p.source = p.gathered(written)
 	case p.rules.Names != nil:
-		p.source, err = source.NewKeys(lane, db, &p.rules, server.topology)
+		p.source = source.NewKeys(lane, db, source.Given(p.rules.Names), p.rules.Type, server.topology)
 	case p.rules.OnlyPersistent && size.Keys > 0 && size.Keys == size.WithTTL:
 		job.ledger.explain("every key already has a TTL, so there was nothing to scan for")
 	default:
 		p.source = p.gathered(p.search(ctx))
 	}
-	return p, err
+	return p
 }
 
 // search finds names by their patterns: in the index if it can, and otherwise by a scan.

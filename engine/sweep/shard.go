@@ -115,11 +115,9 @@ func (sh *shard) sweep(ctx context.Context) (err error) {
 	for ; len(sh.dbs) > 0 && (sh.pass != nil || !sh.job.limits.enough.Load()); sh.dbs, sh.pass = sh.dbs[1:], nil {
 		if sh.pass == nil {
 			again := sh.starts > 1 || sh.job.memory.changes.Load() > 0
-			sh.pass, err = newPass(ctx, sh.job, sh.server, sh.lane, &sh.progress, sh.dbs[0], again)
+			sh.pass = newPass(ctx, sh.job, sh.server, sh.lane, &sh.progress, sh.dbs[0], again)
 		}
-		if err == nil {
-			err = sh.pass.run(ctx)
-		}
+		err = sh.pass.run(ctx)
 		if errors.Is(err, source.ErrNoDatabase) {
 			err = sh.noDatabase(err)
 			break // and there are no higher ones

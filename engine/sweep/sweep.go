@@ -61,6 +61,7 @@ type Config struct {
 	Heat func(name string) Heat
 	// Changed, if set, hears of every changed key. Calls never overlap.
 	Changed func(name string)
+	Review  Review
 	// Waited, if set, hears of time spent waiting, for one of package pace's reasons.
 	Waited func(reason string, d time.Duration)
 }
