@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"log/slog"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/journal"
@@ -17,7 +16,7 @@ type ending struct {
 	Elapsed  time.Duration
 }
 
-func (e *Engine) storeEnding(j *job, s *Status, log *slog.Logger) {
+func (e *Engine) storeEnding(j *job, s *Status) {
 	if !j.backsUp {
 		return
 	}
@@ -30,7 +29,7 @@ func (e *Engine) storeEnding(j *job, s *Status, log *slog.Logger) {
 		err = backup.WriteEnding(data)
 	}
 	if err != nil {
-		log.Warn("cannot store how the job ended", "cause", err)
+		e.jobLog.about(j).Warn("cannot store how the job ended", "cause", err)
 	}
 }
 

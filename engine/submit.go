@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -65,7 +66,7 @@ func (e *Engine) awaitJob(c *call, o *Order) (*job, error) {
 func (e *Engine) attend(c *call, j *job, async bool) {
 	defer e.announce()
 	c.job, j.latest = j, c
-	if !j.hasID && (!async || j.rerun != rules.Harmless) {
+	if j.kind != namedJob && (!async || j.rerun != rules.Harmless) {
 		e.calls = append(e.calls, c)
 	}
 	j.hold(holdGone, false)
@@ -80,7 +81,7 @@ func (e *Engine) attend(c *call, j *job, async bool) {
 	j.latest = c
 	if c.client.Err() == nil {
 		c.answered = time.Now()
-		if !j.hasID && j.rerun != rules.Harmless {
+		if j.kind != namedJob && j.rerun != rules.Harmless {
 			go e.noteLeaving(c)
 		}
 		return
@@ -94,7 +95,7 @@ func (e *Engine) attend(c *call, j *job, async bool) {
 
 // noteLeaving watches a client that has been answered, because how it leaves tells whether it read that.
 func (e *Engine) noteLeaving(c *call) {
-	if !await(c.client, e.ctx.Done(), e.config.Takeover) {
+	if !upstream.Await(c.client, e.ctx.Done(), e.config.Takeover) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		c.left = time.Now()

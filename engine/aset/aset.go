@@ -20,8 +20,8 @@ const (
 	MaxName       = 512      // bytes; every piece's key repeats it
 	MaxReply      = 100_000  // members in one POP or RANGE
 	MaxReplyBytes = 12 << 20 // in one POP or RANGE, as Member.size counts them
-	MaxOffset     = 1_000_000
 
+	maxOffset = 1_000_000
 	maxCached = 1 << 16 // pieces, over all cached layouts
 	step      = 256     // members in one command
 )
@@ -109,7 +109,8 @@ func (s *Sets) Info(n Name) (Info, error) {
 	}
 	info := Info{Layout: l}
 	for _, replies := range all {
-		info.Members, info.Sizes = info.Members+replies[0].Int, append(info.Sizes, replies[0].Int)
+		info.Members += replies[0].Int
+		info.Sizes = append(info.Sizes, replies[0].Int)
 	}
 	return info, nil
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/upstream"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 const maxLayouts = 8 // that one command chases
@@ -75,7 +75,8 @@ func (p *Pipeline) Score(n Name, member string) *Op {
 func (p *Pipeline) start(n Name, command string, members []Member) *Op {
 	at := slices.IndexFunc(p.runs, func(r run) bool { return r.name == n })
 	if at < 0 {
-		at, p.runs = len(p.runs), append(p.runs, run{name: n, layout: p.sets.recall(n)})
+		at = len(p.runs)
+		p.runs = append(p.runs, run{name: n, layout: p.sets.recall(n)})
 	}
 	op := &Op{command: command, members: members}
 	p.sets.send(&p.runs[at], op)
@@ -143,14 +144,8 @@ func addCommand(r *upstream.Request, command string, members []Member) *upstream
 	return r.Add(words...)
 }
 
-// FormatScore writes a score as Redis does, and loses no digit.
-func FormatScore(score float64) string {
-	size := math.Abs(score)
-	if size >= 1 && size < 1e17 {
-		return strconv.FormatFloat(score, 'f', -1, 64)
-	}
-	return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(score, 'g', -1, 64), "+")) // Go writes +Inf
-}
+// FormatScore is a score as it stands in a reply, where infinity has no plus.
+func FormatScore(score float64) string { return strings.TrimPrefix(text.Score(score), "+") }
 
 // Finish waits for every command.
 func (p *Pipeline) Finish() {
@@ -208,7 +203,8 @@ func (op *Op) collect() {
 	var ran bool
 	op.Count = 0
 	failed, unconfirmed := waitAll(op.requests, func(_ int, replies []upstream.Value) {
-		ran, op.Count = true, op.Count+replies[0].Int
+		ran = true
+		op.Count += replies[0].Int
 		if op.command == "ZSCORE" {
 			op.Found = scored(op.members[0].Name, replies[0])
 		}
