@@ -8,8 +8,8 @@ import (
 
 const plainName = "without BACKUP"
 
-// recordedTrims is each big trim of the table again, with BACKUP, against itself without.
-func recordedTrims(s settings) []benchCase {
+// trimCases is each big trim of the table again, with BACKUP, against itself without.
+func trimCases(s settings) []benchCase {
 	kept := s.bigKept()
 	recorded := func(kind string, data dataset, lengthCommand string, action ...any) benchCase {
 		command := append([]any{"CLEAN.RUN", "MATCH", "big:*"}, action...)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -57,6 +58,21 @@ func TestSIGKILLInMidTrim(t *testing.T) {
 	kill("exec CLEAN.UNDO cut", "RPUSH", redistest.LoseReply)
 	sh.run("exec CLEAN.UNDO cut", exitDone)
 	equal(t, "the digest after an undo that was killed", c.Do(bg, "debug", "digest").Val(), before)
+}
+
+func TestAPlanOfTrimsShowsElementsAndIsUndone(t *testing.T) {
+	sh, server := setUp(t)
+	c := server.Client
+	c.RPush(bg, "feed:long", "kept", "post:4", "a b", "c\n", "post:1")
+	c.RPush(bg, "feed:short", "kept", "post:9")
+	c.Expire(bg, "feed:long", time.Hour)
+	before := c.Do(bg, "debug", "digest").Val()
+	sh.run("exec --plan p CLEAN.DRY PREFIX feed: LTRIM 0 0", exitDone)
+	contains(t, sh.read("p"), `feed:long # remove 4 elements: post:4, 'a b', "c\n", ...`, "feed:short # remove 1 element: post:9")
+	applied := sh.run("apply p --backup", exitDone, "elements 5")
+	sh.run("exec --json CLEAN.JOBS", exitDone, `"state":"done"`, `"elements":5`)
+	sh.paste(applied).ends(exitDone, "elements 5")
+	equal(t, "the digest", c.Do(bg, "debug", "digest").Val(), before)
 }
 
 func TestALaterProcessKnowsHowAJobEnded(t *testing.T) {

@@ -82,13 +82,14 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 	}
 }
 
+var aclRows = map[string]string{"list": "lists", "zset": "sorted sets", "hash": "hashes", "set": "sets", "stream": "streams"}
+
 func TestTheDocumentedACLsAreEnoughForTrimsWithBackup(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	c, proxy := server.Client, redistest.NewProxy(t, server.Addr)
-	rows := map[string]string{"list": "lists", "zset": "sorted sets", "hash": "hashes", "set": "sets", "stream": "streams"}
 	for i, f := range feeds {
-		do(t, c, "FLUSHALL", fmt.Sprint("ACL SETUSER u", i, " on >secret ~*", granted(t, c, rows[f.kind], "guard", "backup", "backup of trims", "busy keys")))
+		do(t, c, "FLUSHALL", fmt.Sprint("ACL SETUSER u", i, " on >secret ~*", granted(t, c, aclRows[f.kind], "guard", "backup", "backup of trims", "busy keys")))
 		build(c, f.kind, "k", 150)
 		do(t, c, "COPY k twin")
 		f.writeAtExec(c, proxy, func(int) bool { return f.kind != "hash" }, pass)

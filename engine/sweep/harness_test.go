@@ -39,6 +39,7 @@ type rig struct {
 	job     string   // the name of its backups
 	waits   sync.Map // by reason
 	dir     string
+	review  sweep.Review
 }
 
 func open(t *testing.T, url string) *rig {
@@ -110,6 +111,7 @@ func (r *rig) prepare(line string) (*sweep.Sweep, func()) {
 	config := sweep.Config{Protects: r.protects, BackupKeep: 7 * 24 * time.Hour, Backup: func(names []string) (*journal.Writer, error) {
 		return r.store.Create(journal.Header{Job: r.job, Created: time.Now(), Upstream: names})
 	}}
+	config.Review = r.review
 	config.Waited = func(reason string, _ time.Duration) { r.waits.Store(reason, true) }
 	if plan.Form != rules.Undo {
 		return r.target.New(plan, config), func() {}

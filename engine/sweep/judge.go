@@ -28,6 +28,7 @@ func newJudge(job *job, server *server, db int) *judge {
 	j.Judge = rules.Judge{
 		Can: server.can, Dry: plan.Dry, Trial: job.trial != nil, BackupKeep: job.config.BackupKeep,
 		MayTouch: !plan.Dry && !uses(plan, fact.Idle),
+		Preview:  job.config.Review.Changed != nil,
 	}
 	j.testsType = anyRule(plan, func(r *rules.Rule) bool { return (r.Type != "" || r.Uses(fact.Type)) && r.Writes() && !r.Trims() })
 	if plan.Form == rules.Report {

@@ -55,6 +55,7 @@ func (r Review) note(it *item) {
 	effect, edit := &it.effects[len(it.effects)-1], &it.Edit
 	effect.Op, effect.Empties = edit.Op, edit.Empties
 	effect.Removed += edit.Elements
+	effect.Elements = append(effect.Elements, it.Removed...)
 	millis := edit.Millis
 	if edit.Op == action.OpExpireAt {
 		millis -= it.Clock
