@@ -45,6 +45,12 @@ func TestAPlanShowsElementsThatTheTrimRemoves(t *testing.T) {
 	})
 }
 
+func TestAPlanOfAHugeListShowsTheItemsNextToTheCut(t *testing.T) {
+	r, c := start(t)
+	build(c, "list", "k", 5000)
+	equal(t, "elements", fmt.Sprint(r.planned("CLEAN.DRY KEY k LTRIM 0 9").Elements), "[e10 e11 e12]")
+}
+
 func TestAPlanOfATrimNeedsOnlyItsTypesACLRow(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

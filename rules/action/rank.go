@@ -83,7 +83,12 @@ func (a *rankTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 		removed = a.removes(start, stop, n)
 	}
 	d.Edit = trim(removed, n, command, k.Name(), itoa(start), itoa(stop))
-	a.recall(k.Unguarded(), &d, turn.Recall, rankCursor{start: start, stop: stop, stride: at.stride}, n)
+	switch turn.Recall {
+	case RecallFew: // of the whole command, so that a preview of a big key shows where the cut is
+		d.Inverse = &Removal{Kind: a.kind, Length: n, Elements: a.firstRemoved(k.Unguarded(), at, n, min(few, removed))}
+	case RecallAll:
+		a.recall(k.Unguarded(), &d, rankCursor{start: start, stop: stop, stride: at.stride}, n)
+	}
 	if stepped {
 		next.goal, next.stride = goal(n-removed), at.stride.after(d.Inverse)
 		d.Next = next
@@ -92,30 +97,24 @@ func (a *rankTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 }
 
 // recall reads what the step's command removes from n elements.
-func (a *rankTrim) recall(k fact.Reader, d *Decision, recall Recall, step rankCursor, n int64) {
-	if recall == RecallNone {
+func (a *rankTrim) recall(k fact.Reader, d *Decision, step rankCursor, n int64) {
+	d.Inverse = &Removal{Kind: a.kind, Length: n}
+	if a.kind == "list" {
+		recallEnd(k, d, step)
 		return
 	}
-	d.Inverse = &Removal{Kind: a.kind, Length: n}
 	name, start, stop := k.Name(), itoa(step.start), itoa(step.stop)
-	switch {
-	case recall == RecallFew:
-		d.Inverse.Elements = a.firstRemoved(k, step, n, min(few, d.Edit.Elements))
-	case a.kind == "zset":
-		d.Inverse.Elements = elementsOf(step.stride.read(k, d.Edit.Elements, "zrange", name, start, stop, "withscores").Items, 2)
-		d.Witness = &Witness{Stash: func(to string) []string { return []string{"zrangestore", to, name, start, stop} }}
-	default:
-		recallEnd(k, d, step)
-	}
+	d.Inverse.Elements = elementsOf(step.stride.read(k, d.Edit.Elements, "zrange", name, start, stop, "withscores").Items, 2)
+	d.Witness = &Witness{Stash: func(to string) []string { return []string{"zrangestore", to, name, start, stop} }}
 }
 
-// firstRemoved reads the lowest ranks that the step removes, as far as they are in one run.
-func (a *rankTrim) firstRemoved(k fact.Reader, step rankCursor, n, count int64) []Element {
-	command, first := "zrange", max(0, absolute(step.start, n))
+// firstRemoved reads the lowest ranks that the command removes, as far as they are in one run.
+func (a *rankTrim) firstRemoved(k fact.Reader, at rankCursor, n, count int64) []Element {
+	command, first := "zrange", max(0, absolute(at.start, n))
 	switch {
 	case a.kind == "zset":
 	case first == 0:
-		command, first = "lrange", max(0, absolute(step.stop, n)+1)
+		command, first = "lrange", max(0, absolute(at.stop, n)+1)
 	default:
 		command, first, count = "lrange", 0, min(count, first)
 	}
