@@ -369,7 +369,8 @@ func TestRecordsAreBoundedInBytes(t *testing.T) {
 	equal(t, "elements", r.run("CLEAN.RUN RULE * BACKUP").Elements, 399)
 	backup, err := r.store.Open(r.job)
 	equal(t, "error", err, nil)
-	for records := range backup.Batches() {
+	for records, err := range backup.Batches() {
+		equal(t, "error", err, nil)
 		for _, record := range records {
 			equal(t, fmt.Sprint("a record of ", len(record.Dump), " bytes is small"), len(record.Dump) < 800<<10, true)
 		}
