@@ -67,7 +67,7 @@ func TestEveryCommandAsEveryKindOfUser(t *testing.T) {
 		"CLEAN.UNDO theirs": "sweep", "CLEAN.RELOAD": "sweep", "CLEAN.JOBS": "read rules sweep", "CLEAN.RULES": "read rules sweep",
 		"CLEAN.STATUS theirs": "read sweep", "CLEAN.WAIT theirs": "read sweep",
 		"CLEAN.PAUSE theirs": "sweep", "CLEAN.RESUME theirs": "sweep", "CLEAN.CANCEL theirs": "sweep",
-		"CLEAN.SHOW theirs": "read sweep", "CLEAN.FORGET * PREFIX other": "sweep",
+		"CLEAN.INDEX": "read sweep", "CLEAN.SHOW theirs": "read sweep", "CLEAN.FORGET * PREFIX other": "sweep",
 		"RATE.INCR n 1m": "incr", "RATE.LIMIT n 5 1m": "rate", "RATE.RESET n 5 1m": "rate", "CL.THROTTLE n 5 5 60": "rate",
 		"ASET.CREATE new": "aset", "ASET.ADD s 1 m": "aset", "ASET.REM s m": "aset", "ASET.SCORE s m": "aset", "ASET.POP s": "aset",
 		"ASET.RANGE s 0 1": "aset", "ASET.CARD s": "aset", "ASET.INFO s": "aset", "ASET.DROP old": "aset",
