@@ -222,7 +222,7 @@ func (e *Engine) finish(j *job, err error) {
 		s.State, s.Err = Failed, advise(err, &s)
 	case s.Limited:
 		s.State = Limited
-	case s.Skipped > 0:
+	case s.Skipped > 0 || s.Unproven:
 		s.State = Partial
 	default:
 		s.State = Done

@@ -27,8 +27,8 @@ func (n Named) checkLive(r *Rule) error {
 		return errors.New("a live rule cannot have args, as nobody would give their values")
 	case r.Uses(fact.Idle):
 		return errors.New("a live rule cannot test idle, as its keys have just been written; give it a schedule instead")
-	case r.Limit > 0:
-		return errors.New("a live rule cannot have a LIMIT, as it never ends")
+	case r.capsKeys():
+		return errors.New("a live rule cannot have a LIMIT or ATMOST, as it never ends")
 	case r.Backup:
 		return errors.New("a live rule cannot have BACKUP, as it never ends")
 	case !r.Idempotent():

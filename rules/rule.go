@@ -43,6 +43,8 @@ type Rule struct {
 // Options tune a rule, or a whole job. Zero means none, or for Load, automatic.
 type Options struct {
 	Limit, Rate int64
+	AtMost      Ceiling
+	Strict      bool
 	Load        int
 	Sample      int
 	Top         int

@@ -115,6 +115,13 @@ func (s *sidecar) printTotals(job engine.Status) {
 		rows = append(rows, []string{"listed", humanize.Comma(s.review.List.Len())})
 	}
 	rows = append(rows, counts(&job.Counts, job.Dry)...)
+	if job.Weighed && job.Bytes > 0 {
+		label := "freed"
+		if job.Dry {
+			label = "would free"
+		}
+		rows = append(rows, []string{label, "about " + humanize.Bytes(uint64(job.Bytes))})
+	}
 	label := "sample"
 	for _, name := range job.Sample {
 		rows = append(rows, []string{label, text.Quote(name)})

@@ -7,7 +7,10 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Quota is a LIMIT and a RATE: a job's, or one named rule's. Zero means none.
+// NoLimit is the limit of a quota that has none.
+const NoLimit = -1
+
+// Quota is a LIMIT and a RATE: a job's, or one named rule's. A rate of zero is none.
 type Quota struct {
 	limit   int64
 	taken   atomic.Int64
@@ -34,11 +37,11 @@ func (q *Quota) SetRate(perSecond int64) {
 }
 
 // Bounded reports whether it has a LIMIT or a RATE.
-func (q *Quota) Bounded() bool { return q.limit > 0 || q.rate.Load() != nil }
+func (q *Quota) Bounded() bool { return q.limit != NoLimit || q.rate.Load() != nil }
 
 // Reserve takes one key out of LIMIT, if one is left.
 func (q *Quota) Reserve() bool {
-	if q.limit == 0 || q.taken.Add(1) <= q.limit {
+	if q.limit == NoLimit || q.taken.Add(1) <= q.limit {
 		return true
 	}
 	q.taken.Add(-1)
@@ -48,7 +51,7 @@ func (q *Quota) Reserve() bool {
 
 // Release gives a reservation back.
 func (q *Quota) Release() {
-	if q.limit > 0 {
+	if q.limit != NoLimit {
 		q.taken.Add(-1)
 	}
 }
@@ -59,7 +62,7 @@ func (q *Quota) Refused() bool { return q.refused.Load() }
 // Pay takes one key out of RATE, or says how long to rest first. A key that LIMIT is about to refuse costs nothing.
 func (q *Quota) Pay() time.Duration {
 	l := q.rate.Load()
-	if l == nil || q.limit > 0 && q.taken.Load() >= q.limit && q.Refused() || l.Allow() {
+	if l == nil || q.Refused() && q.taken.Load() >= q.limit || l.Allow() {
 		return 0
 	}
 	owed := max(1, float64(l.Burst())/2) - l.Tokens()

@@ -3,7 +3,6 @@ package sweep
 import (
 	"time"
 
-	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -22,6 +21,7 @@ type item struct {
 	forRule, forJob account
 	owed            counter      // what a write whose reply was lost was to count as
 	pretended       fact.Pretend // before this rule
+	unitBytes       float64      // of the key, or of each element that this rule trims, if it was weighed
 
 	changes  int64    // of server, that the sweep had seen when the key was last worked on
 	cutShort *stop    // a rule that had trimmed a part of it when its server changed
@@ -35,7 +35,7 @@ type stop struct {
 	*rules.Rule
 	position int // in the pass
 	index    int // in the plan
-	quota    *pace.Quota
+	quota    quota
 	// aside means a dry_run rule among rules that write. A key then counts for that rule alone.
 	aside bool
 }

@@ -34,7 +34,12 @@ type job struct {
 	trial  *trial
 	backup *journal.Writer
 	undo   *journal.Undo
+	// rehearses means that it is the dry run of a sweep with ATMOST.
+	rehearses bool
 }
+
+// weighs reports whether anybody will see the memory that it frees.
+func (j *job) weighs() bool { return j.trial == nil && !j.rehearses && j.config.Written == nil }
 
 // serverChanged is told that writes which a server confirmed may be gone. Nothing that the sweep
 // remembers holds any longer, so it either starts again or, where that could do harm, fails.

@@ -26,10 +26,12 @@ type ledger struct {
 	plan      *rules.Plan
 	onChange  func(name string)
 	wantNames atomic.Bool
+	weighs    atomic.Bool // until a server refuses it
 
 	mu          sync.Mutex
 	source      string
 	total       Counts
+	bytes       int64
 	byDB        map[int][]Counts // by rule
 	sample      []string
 	sampleBytes int
@@ -95,6 +97,7 @@ func (l *ledger) take(t *tally) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total.Add(&t.total)
+	l.bytes += t.bytes
 	counts := l.counts(t.db)
 	for position, index := range t.indexes {
 		counts[index].Add(&t.byRule[position])
@@ -147,14 +150,18 @@ func (l *ledger) remark(verb, why, name string, most int) {
 }
 
 func (r *remark) String() string {
-	names, noun := strings.Join(r.names, " "), "keys"
+	names := strings.Join(r.names, " ")
 	if r.keys > int64(len(r.names)) {
 		names += " ..."
 	}
-	if r.keys == 1 {
-		noun = "key"
+	return fmt.Sprintf("%s %s (%s): %s", r.verb, countOfKeys(r.keys), names, r.why)
+}
+
+func countOfKeys(n int64) string {
+	if n == 1 {
+		return "1 key"
 	}
-	return fmt.Sprintf("%s %d %s (%s): %s", r.verb, r.keys, noun, names, r.why)
+	return fmt.Sprint(n, " keys")
 }
 
 // lose makes the sweep fail when it ends, and counts keys that no worker has counted as errors.
@@ -188,6 +195,8 @@ func (l *ledger) status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Status{Counts: l.total, Source: l.source, Sample: slices.Clip(l.sample), Warnings: slices.Clone(l.sentences)}
+	s.Bytes, s.Weighed = l.bytes, l.weighs.Load()
+	s.Unproven = l.plan.Strict && l.total.Unknown > 0
 	if l.concluded {
 		s.Progress = 100
 	}
@@ -203,6 +212,10 @@ func (l *ledger) status() Status {
 			}
 		}
 		s.Rules = append(s.Rules, own)
+		s.Unproven = s.Unproven || r.Strict && own.Unknown > 0
+	}
+	if s.Unproven {
+		s.Warnings = append(s.Warnings, "some keys could not be judged, and STRICT does not accept that")
 	}
 	if l.shapes != nil {
 		s.Groups = l.shapes.Top(l.plan.Top)

@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -9,22 +11,39 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-// limits are the LIMIT and RATE of a job, and of each of its named rules.
+// limits are the LIMIT, ATMOST and RATE of a job, and of each of its named rules.
 type limits struct {
-	job    *pace.Quota
-	byRule []*pace.Quota
+	job    quota
+	byRule []quota
 	// limited means that a key has been turned away, and enough that no further key is wanted. Those that were begun are still finished.
 	limited, enough atomic.Bool
 }
 
+type quota struct {
+	*pace.Quota
+	isCeiling bool // its limit is ATMOST
+}
+
+// newQuota holds only what writes to ATMOST. A dry run counts on, to say how many keys it would be.
+func newQuota(options rules.Options, dry bool) quota {
+	limit := cmp.Or(options.Limit, pace.NoLimit)
+	isCeiling := !dry && !options.AtMost.Allows(cmp.Or(options.Limit, math.MaxInt64))
+	if isCeiling {
+		limit = options.AtMost.Keys
+	}
+	return quota{pace.NewQuota(limit, options.Rate), isCeiling}
+}
+
+func (q quota) overran() bool { return q.isCeiling && q.Refused() }
+
 func newLimits(plan *rules.Plan) *limits {
-	l := &limits{job: pace.NewQuota(plan.Limit, plan.Rate)}
+	l := &limits{job: newQuota(plan.Options, plan.Dry)}
 	for _, r := range plan.Rules {
 		own := r.Options
 		if !plan.Named {
 			own = rules.Options{} // they are the job's
 		}
-		l.byRule = append(l.byRule, pace.NewQuota(own.Limit, own.Rate))
+		l.byRule = append(l.byRule, newQuota(own, plan.Dry || r.DryRun))
 	}
 	return l
 }
@@ -38,13 +57,13 @@ func (l *limits) setRate(perSecond int64) {
 }
 
 func (l *limits) bounded() bool {
-	return l.job.Bounded() || slices.ContainsFunc(l.byRule, (*pace.Quota).Bounded)
+	return l.job.Bounded() || slices.ContainsFunc(l.byRule, quota.Bounded)
 }
 
 func (l *limits) turnAway() {
 	l.limited.Store(true)
-	someRuleIsOpen := slices.ContainsFunc(l.byRule, func(q *pace.Quota) bool { return !q.Refused() })
-	if l.job.Refused() || !someRuleIsOpen {
+	someRuleIsOpen := slices.ContainsFunc(l.byRule, func(q quota) bool { return !q.Refused() })
+	if l.job.Refused() || !someRuleIsOpen || slices.ContainsFunc(l.byRule, quota.overran) {
 		l.enough.Store(true)
 	}
 }
@@ -60,7 +79,7 @@ const (
 )
 
 // settle gives back a reservation that led to no change.
-func (a *account) settle(q *pace.Quota) {
+func (a *account) settle(q quota) {
 	if a.claim == reserved {
 		q.Release()
 	}
@@ -90,7 +109,7 @@ func (c *claimant) claim(it *item, want claim) grant {
 	return answer
 }
 
-func (c *claimant) claimFrom(q *pace.Quota, a *account, want claim) grant {
+func (c *claimant) claimFrom(q quota, a *account, want claim) grant {
 	if a.claim == unclaimed {
 		if c.rest == 0 {
 			c.rest = q.Pay()

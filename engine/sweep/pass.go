@@ -58,7 +58,7 @@ func (p *pass) search(ctx context.Context) source.Source {
 	job, info := p.job, p.server.info
 	scan := source.NewScan(p.lane, p.db, &p.rules, &p.hints)
 	scan.AskSize = info.Keyspace == nil
-	scan.DropRepeats = job.plan.Limit > 0 || anyRule(job.plan, func(r *rules.Rule) bool { return r.Limit > 0 })
+	scan.DropRepeats = job.plan.CountsExactly()
 	shared := job.venues.Share(scan, info)
 	if job.config.Index == nil {
 		return shared

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/dustin/go-humanize"
+
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules/action"

@@ -110,7 +110,7 @@ func (r *route) leave(it *item) {
 		it.Pretend = it.pretended
 	}
 	it.state = it.state.after(keyEvent{kind: nextRule})
-	it.forRule, it.owed, it.pretended = account{}, 0, it.Pretend
+	it.forRule, it.owed, it.pretended, it.unitBytes = account{}, 0, it.Pretend, 0
 	it.Rewind()
 }
 

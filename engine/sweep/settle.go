@@ -17,6 +17,7 @@ type settler struct {
 	route    *route
 	queues   *queues
 	tally    *tally
+	scale    *scale
 	ledger   *ledger
 	strategy *strategy
 	server   *server
@@ -120,12 +121,15 @@ func (s *settler) applied(it *item, count int64) {
 	s.tally.review.note(it)
 	gone := e.Op == action.OpUnlink
 	switch e.Op {
+	case action.OpUnlink:
+		s.tally.freed(it, s.scale.freed(it, 1))
 	case action.OpTrim:
 		if count == noCount {
 			count = e.Elements
 		}
 		gone = e.Empties && count >= e.Elements
 		s.tally.trimmed(it, count, gone)
+		s.tally.freed(it, s.scale.freed(it, count))
 	case action.OpPutBack:
 		s.tally.trimmed(it, e.Elements, false)
 	case action.OpExpire, action.OpExpireAt:

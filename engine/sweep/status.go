@@ -51,7 +51,12 @@ type Status struct {
 	Source   string       // of its names: scan, index, keys, live or backup
 	Progress int          // 0 to 100, estimated
 	// Limited means that LIMIT left some key unchanged.
-	Limited  bool
+	Limited bool
+	// Unproven means that STRICT has met unknown keys.
+	Unproven bool
+	// Bytes is about how much memory it frees, if Weighed.
+	Bytes    int64
+	Weighed  bool
 	Sample   []string
 	Warnings []string      // sentences, safe to print
 	Groups   []shape.Group // of a report

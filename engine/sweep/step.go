@@ -15,6 +15,7 @@ type stepper struct {
 	claimant  *claimant
 	committer committer
 	settler   *settler
+	scale     *scale
 	room      *room  // nil unless it is an undo
 	trial     *trial // nil unless it is one
 
@@ -42,7 +43,7 @@ func (s *stepper) step(batch []*item) (deferred int) {
 	for waiting := s.decideAll(batch, 1); len(waiting) > 0; waiting = s.decideAll(waiting, round+1) {
 		round++
 		// A key that is alone for its idle time gets no second try, so its last round is not guessed.
-		waiting = s.read(waiting, s.judge.Guarded && round == expected && !s.judge.server.spoilsIdle)
+		waiting = s.read(waiting, s.judge.Guarded && round == expected && !s.judge.server.spoilsIdle && !s.scale.eager)
 	}
 	if s.session.watching() && len(s.writes) > 0 {
 		s.rounds = round
@@ -230,15 +231,18 @@ func (s *stepper) read(items []*item, last bool) []*item {
 // commit queues the step's writes. Under WATCH they are made only if no watched key has been written since it was read.
 func (s *stepper) commit() {
 	s.roundTrip()
+	s.scale.queue(s.writes, s.session.stage == inTransaction)
 	// MULTI is seen accepted before any guarded write is sent. Behind a refused one, they would run unguarded.
 	if s.session.stage == watching && len(s.writes) > 0 && s.settler.fault == nil {
 		s.session.wire.Put("multi")
-		if err := s.session.opened(s.roundTrip()[0]); err != nil {
+		replies := s.roundTrip()
+		if err := s.session.opened(replies[len(replies)-1]); err != nil {
 			s.settler.refuseAll(s.writes, err, false)
 			s.writes = s.writes[:0]
 		}
 	}
 	if s.settler.fault != nil {
+		s.roundTrip() // the scale must not keep keys that go back to a queue
 		for _, it := range s.writes {
 			s.settler.move(it, keyEvent{kind: putOff})
 		}
@@ -250,6 +254,6 @@ func (s *stepper) commit() {
 // roundTrip sends what is queued, and settles any writes that led it.
 func (s *stepper) roundTrip() []upstream.Value {
 	replies := s.session.wire.Send(len(s.writes))
-	s.settler.stop(s.committer.settle(replies, s.settler))
+	s.settler.stop(s.committer.settle(s.scale.store(replies), s.settler))
 	return replies
 }

@@ -116,7 +116,7 @@ func (s *Sweep) Run(ctx context.Context) error {
 	err = cmp.Or(err, s.markRestored(err == nil))
 	if err == nil && j.trial == nil {
 		s.reportStranded()
-		err = j.ledger.conclude(j.limits.limited.Load())
+		err = cmp.Or(j.ledger.conclude(j.limits.limited.Load()), j.overCeiling())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,15 +133,36 @@ func (s *Sweep) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if plan := j.plan.Trial(); plan != nil && j.trial == nil && j.config.Written == nil {
-		first := s.target.New(plan, Config{Protects: j.config.Protects, Index: j.config.Index})
-		first.job.gate = j.gate
-		first.job.trial = &trial{sampled: make([]atomic.Bool, len(plan.Rules)), limits: first.job.limits, testsIdle: uses(j.plan, fact.Idle)}
-		if err := first.Run(ctx); err != nil {
+	if j.trial == nil && j.config.Written == nil {
+		if err := s.lookAhead(ctx); err != nil {
 			return err
 		}
 	}
+	j.ledger.weighs.Store(j.weighs())
 	return s.rounds(ctx)
+}
+
+// lookAhead makes the dry sweep that may refuse this one before any write. A rehearsal has a trial of its own.
+func (s *Sweep) lookAhead(ctx context.Context) error {
+	plan := s.job.plan
+	if rehearsal := plan.Rehearsal(); rehearsal != nil {
+		return s.countFirst(ctx, rehearsal)
+	}
+	tried := plan.Trial()
+	if tried == nil {
+		return nil
+	}
+	first := s.prelude(tried)
+	first.job.trial = &trial{sampled: make([]atomic.Bool, len(tried.Rules)), limits: first.job.limits, testsIdle: uses(plan, fact.Idle)}
+	return first.Run(ctx)
+}
+
+// prelude is a sweep that is held and paced as this one is.
+func (s *Sweep) prelude(dry *rules.Plan) *Sweep {
+	config := s.job.config
+	first := s.target.New(dry, Config{Protects: config.Protects, Index: config.Index, BackupKeep: config.BackupKeep})
+	first.job.gate = s.job.gate
+	return first
 }
 
 // reportStranded fails a job whose LIMIT ended the scan before it met again a key that had moved in mid-edit.

@@ -59,6 +59,7 @@ type tally struct {
 	indexes []int // of the pass's rules in the plan
 
 	total   Counts
+	bytes   int64
 	byRule  []Counts // by position in the pass
 	changed []string
 	shapes  []shape.Key
@@ -72,6 +73,7 @@ func newTally(job *job, db int, pass *rules.Pass) *tally {
 // flush empties the tally into the ledger.
 func (t *tally) flush() {
 	t.ledger.take(t)
+	t.bytes = 0
 	clear(t.byRule)
 	clear(t.changed)
 	clear(t.shapes)
@@ -94,6 +96,12 @@ func (t *tally) add(it *item, effect Counts) {
 	t.byRule[it.rule.position].Add(&effect)
 	if !it.rule.aside || effect.Errors > 0 {
 		t.total.Add(&effect)
+	}
+}
+
+func (t *tally) freed(it *item, bytes int64) {
+	if !it.rule.aside {
+		t.bytes += bytes
 	}
 }
 

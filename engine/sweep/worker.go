@@ -51,13 +51,14 @@ func newWorker(p *pass) *worker {
 	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now()}
 	w.settler = &settler{
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
-		tally: newTally(job, p.db, &p.rules),
+		tally: newTally(job, p.db, &p.rules), scale: newScale(job, wire, len(p.stops)),
 	}
 	w.stepper = &stepper{
 		session: session, settler: w.settler, claimant: w.claimant, trial: job.trial,
 		judge:     newJudge(job, p.server, p.db),
 		fetcher:   &fetcher{wire: wire, server: p.server},
 		committer: newCommitter(job, p.server, session, &p.hints),
+		scale:     w.settler.scale,
 		room:      newRoom(job, p.server, p.db),
 		rounds:    1,
 	}

@@ -23,7 +23,7 @@ func Counts(c *sweep.Counts) []Field {
 
 // jobSummary is the part of a status whose size does not depend on the data.
 func jobSummary(s *engine.Status) []Field {
-	const wholeStatus = 26
+	const wholeStatus = 27
 	fields := append(make([]Field, 0, wholeStatus),
 		Field{"job", Bulk(s.ID)}, Field{"dry", Bool(s.Dry)}, Field{"state", Bulk(string(s.State))}, Field{"command", Bulk(s.Command)})
 	fields = append(append(fields, Counts(&s.Counts)...), Field{"progress", Int(s.Progress)}, Field{"elapsed_ms", Int(s.Elapsed.Milliseconds())})
@@ -36,7 +36,7 @@ func jobSummary(s *engine.Status) []Field {
 func jobStatus(s engine.Status) Reply {
 	fields := append(jobSummary(&s), Field{"sample", Strings(s.Sample)}, Field{"warnings", Strings(s.Warnings)})
 	fields = append(fields, Field{"resumed", Bool(s.Resumed)}, Field{"replayed", Bool(s.Replayed)})
-	fields = append(fields, Field{"source", textOrNull(s.Source)}, Field{"absent", Int(s.Absent)})
+	fields = append(fields, Field{"source", textOrNull(s.Source)}, Field{"absent", Int(s.Absent)}, Field{"bytes", freedBytes(&s)})
 	if s.Named {
 		fields = append(fields, Field{"rules", ArrayOf(s.Rules, func(r sweep.RuleCounts) Reply {
 			return Map(append([]Field{{"name", Bulk(r.Name)}, {"dry", Bool(s.Dry || r.Dry)}}, Counts(&r.Counts)...)...)
@@ -49,6 +49,13 @@ func jobStatus(s engine.Status) Reply {
 		fields = append(fields, Field{"groups", ArrayOf(s.Groups, reportGroup)})
 	}
 	return Map(fields...)
+}
+
+func freedBytes(s *engine.Status) Reply {
+	if !s.Weighed {
+		return Null()
+	}
+	return Int(s.Bytes)
 }
 
 // jobResult is the answer to a client that waited.
