@@ -52,9 +52,9 @@ func TestARulesAtMostHoldsTheWholeJobBackUnlessItIsADryRun(t *testing.T) {
 	r.name("first", "CLEAN.RUN PREFIX a: DEL")
 	r.name("second", "CLEAN.RUN PREFIX b: DEL ATMOST 1")
 	r.name("audit", "CLEAN.DRY PREFIX b: DEL ATMOST 0")
-	r.fails("CLEAN.RUN RULE first RULE second", "rule 'second': it would change 2 keys")
+	r.fails("CLEAN.RUN RULE first RULE second", "rule second: it would change 2 keys")
 	left(t, c, "a:1", "b:1", "b:2")
-	r.fails("CLEAN.RUN RULE first RULE audit ATMOST 5", "rule 'audit'")
+	r.fails("CLEAN.RUN RULE first RULE audit ATMOST 5", "rule audit")
 	left(t, c, "b:1", "b:2")
 }
 
