@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redsweep/redsweep/rules/text"
 	"github.com/robfig/cron/v3"
+
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // Schedule gives the first due time after another time.

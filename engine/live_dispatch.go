@@ -12,6 +12,7 @@ import (
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 const (
@@ -53,7 +54,7 @@ func newDispatcher(g *liveGroup, backlog *follow.Backlog, plan *rules.Plan) *dis
 	period := g.set.Named[0].Live
 	d := &dispatcher{group: g, backlog: backlog, hot: rate.NewLimiter(hotPerSecond, hotPerSecond), age: period, period: period, most: mostFlights}
 	if plan.MayLookTwice() {
-		d.age -= rules.SecondLook
+		d.age -= action.SecondLook
 	}
 	// Jobs that overlapped would each have the whole of a RATE or a LOAD.
 	if slices.ContainsFunc(plan.Rules, func(r *rules.Rule) bool { return r.Rate > 0 || r.Load > 0 }) {

@@ -39,6 +39,7 @@ func (r *Review) adjust(site *rules.Site, env *rules.Env) {
 	site.List, env.Listed = r.List, r.List != nil
 	if head := r.Apply; head != nil {
 		site.Named, site.DB, site.SessionDB = head.Rules, head.DB, head.DB
+		site.Reviewed = true
 		*env = head.Env()
 	}
 }

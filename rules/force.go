@@ -9,7 +9,7 @@ import (
 )
 
 // ForceWords are the words that may follow FORCE in a sweep.
-var ForceWords = []string{"ALL", "QUEUES", "GROUPS", "BIG", "UNITS", "IDLE"}
+var ForceWords = []string{"ALL", "QUEUES", "GROUPS", "BIG", "UNITS", "IDLE", "ORPHANS"}
 
 var (
 	undoWords  = []string{"AGAIN", "GONE"}

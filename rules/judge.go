@@ -28,13 +28,16 @@ type Judge struct {
 	WriteFirst bool
 	// Dry means that nothing will be written, and Guarded that the facts are read under WATCH.
 	Dry, Guarded bool
-	// Trial means that the keys are looked at only for their units.
+	// Trial means that the keys are looked at only for their units and lookups.
 	Trial bool
 	// MayTouch means that a key which is about to change may be read, though that resets its idle time.
 	MayTouch   bool
 	BackupKeep time.Duration
 	// Preview has the first step that a dry run would trim from a key name a few of its elements, in Decision.Removed.
 	Preview bool
+	// Crowded means that keys hold too much between their steps. Clock is a steady one, for rules that look twice.
+	Crowded bool
+	Clock   func() time.Duration
 
 	queues  queue.Finder
 	inquiry fact.Inquiry // kept here so that a decision allocates nothing
@@ -50,6 +53,7 @@ func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 	if k.Want != 0 {
 		return Waiting
 	}
+	k.Looks = j.inquiry.Looks
 	return verdict
 }
 
@@ -57,12 +61,13 @@ func (j *Judge) Decide(r *Rule, k *Key) Verdict {
 func (j *Judge) begin(r *Rule, k *Key) {
 	k.Decision = action.Decision{}
 	k.Want, k.More, k.Spared, k.Queue = 0, false, false, ""
+	k.Absence = 0
 	q := &j.inquiry
 	*q = fact.Inquiry{}
 	q.Name, q.DB, q.Facts = k.Name, k.DB, &k.Facts
-	q.Can, q.Force, q.Pretend = j.Can, r.Force, k.Pretend
+	q.Can, q.Force, q.Pretend, q.Around = j.Can, r.Force, k.Pretend, r.around
 	if k.Begun() {
-		q.Start = &k.progress.start
+		q.Start = &k.Progress.start
 	}
 }
 
@@ -90,7 +95,7 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 		return Selected
 	}
 	yes, known := r.where.Test(facts, expr.Element{})
-	k.Skip = j.inquiry.Skip
+	k.Skip, k.Absence = j.inquiry.Skip, facts.Absence()
 	switch {
 	case k.Want != 0:
 		return Waiting
@@ -109,10 +114,14 @@ func (j *Judge) filter(r *Rule, k *Key) Verdict {
 func (j *Judge) act(r *Rule, k *Key) Verdict {
 	turn := action.Turn{Blind: j.mayWriteBlind(r, k), Trial: j.Trial, Saved: k.Saved, Dry: j.Dry || r.DryRun}
 	if k.Begun() {
-		turn.Cursor = k.progress.cursor
+		turn.Cursor = k.Progress.cursor
 	}
 	if r.Trims() {
 		turn.Recall = j.recall(r, k, turn.Dry)
+		turn.Busy, turn.Crowded = k.Busy, j.Crowded
+	}
+	if r.LooksTwice() {
+		turn.Now = j.Clock()
 	}
 	k.Decision = r.action.Decide(j.inquiry.Reader(), turn)
 	switch {
@@ -160,7 +169,7 @@ func (j *Judge) recall(r *Rule, k *Key, dry bool) action.Recall {
 
 // safeUnwatched reports whether the edit has a way to do without WATCH, and rests on nothing that would need it.
 func (j *Judge) safeUnwatched(k *Key) bool {
-	return k.MayGoUnwatched() && j.inquiry.Rests&^fact.Type == 0
+	return k.MayGoUnwatched() && j.inquiry.Rests&^(fact.Type|fact.Others) == 0
 }
 
 // mayWriteBlind reports whether a TTL edit may go out without the TTL having been read.

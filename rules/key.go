@@ -26,26 +26,39 @@ type Key struct {
 	ValueSaved bool
 	// Busy means that WATCH has been given up for the key. It gets only edits that are safe without.
 	Busy bool
+	// Looks sums up the last decision's lookups. Absence is a digest of what its WHERE looked for and did not find.
+	Looks   fact.Looks
+	Absence uint64
+	// Progress is nil before the first step. Few keys need a second, and a small Key is a fast one.
+	Progress *Progress
 
-	noQueue  bool      // it has been seen to hold no framework's work
-	rests    fact.Set  // what the last decision read with a guard
-	progress *progress // nil before the first step. Few keys need a second, and a small Key is a fast one
+	noQueue bool     // it has been seen to hold no framework's work
+	rests   fact.Set // what the last decision read with a guard
 }
 
-// progress is how far a stepped action has come on a big key.
-type progress struct {
+// Progress is how far a stepped action has come on a key.
+type Progress struct {
 	cursor any
 	start  fact.Start
+	holds  int
+}
+
+// Bytes is about how much memory it holds. It may be nil.
+func (p *Progress) Bytes() int {
+	const own = 192
+	if p == nil {
+		return 0
+	}
+	return own + p.holds
 }
 
 // MayGoUnwatched reports whether the edit can be made, and recorded, without WATCH.
-func (k *Key) MayGoUnwatched() bool { return k.Witness != nil || k.Edit.OnlyAdds }
+func (k *Key) MayGoUnwatched() bool { return k.Witness != nil || k.Edit.OnlyAdds || k.Edit.OnlyNamed }
 
 // Forget drops the facts, so that they are read again. A known type is kept if keepType.
 func (k *Key) Forget(keepType bool) {
 	kind := k.Type
-	clear(k.Reads)
-	k.Facts = fact.Facts{Reads: k.Reads[:0]}
+	k.Reset()
 	if keepType && kind != "" {
 		k.Type = kind
 		k.Got(fact.Type, true)
@@ -76,16 +89,16 @@ func (k *Key) Shortens() bool {
 }
 
 // Begun reports whether a stepped action has taken a step on the key.
-func (k *Key) Begun() bool { return k.progress != nil }
+func (k *Key) Begun() bool { return k.Progress != nil }
 
 // Rewind forgets those steps, for another rule or a new start.
-func (k *Key) Rewind() { k.progress, k.Busy = nil, false }
+func (k *Key) Rewind() { k.Progress, k.Busy = nil, false }
 
 // Advance moves a big key on to its next step.
 func (k *Key) Advance() {
 	start := fact.Start{Known: k.rests, Idle: k.Idle, Size: k.Size, Length: k.Length}
 	if k.Begun() {
-		start = k.progress.start
+		start = k.Progress.start
 	}
-	k.progress = &progress{k.Next, start}
+	k.Progress = &Progress{k.Next, start, k.Then.Holds}
 }

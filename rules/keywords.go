@@ -102,12 +102,14 @@ var Keywords = []Keyword{
 	{"HDEL", []string{"expression"}, Action, Clean, false, "remove the fields for which it is true; it sees field and value", does(action.ElementTrim("hash", "hscan", "hdel", "field", "value"))},
 	{"SREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member", does(action.ElementTrim("set", "sscan", "srem", "member"))},
 	{"ZREM", []string{"expression"}, Action, Clean, false, "remove the members for which it is true; it sees member and score", does(action.ElementTrim("zset", "zscan", "zrem", "member", "score"))},
+	{"LDEL", []string{"expression"}, Action, Clean, false, "remove the list items for which it is true; it sees value", does(action.ListDelete)},
+	{"XDEL", []string{"expression"}, Action, Clean, false, "remove the stream entries for which it is true; it sees entry_id and entry(field), and spares what consumer groups still need", does(action.StreamDelete)},
 
 	{"DEFAULT", []string{"duration"}, Modifier, Enforce, false, "the TTL for a key that has none", modifies(action.Default)},
 	{"MAX", []string{"duration"}, Modifier, Enforce, false, "the longest TTL allowed; a hard cap, JITTER included", modifies(action.Max)},
 	{"JITTER", []string{"duration"}, Modifier, Clean | Enforce, false, "spread the new TTLs over this much time", modifies(action.Jitter)},
 	{"EXACT", nil, Modifier, Clean, false, "EXPIRE sets the TTL even where that lengthens it", modifies(action.Exact)},
-	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM does not wait for this consumer group", modifies(action.IgnoreGroup)},
+	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM and XDEL do not wait for this consumer group", modifies(action.IgnoreGroup)},
 
 	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more",
 		func(p *parser, v []string) error { return count(&p.rule.Top, v[0], 1, 1000) }},

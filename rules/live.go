@@ -17,9 +17,6 @@ const (
 	MostLive    = time.Hour
 )
 
-// SecondLook is how long a live rule leaves a key without a TTL, for the application to give it one.
-const SecondLook = time.Second
-
 // checkLive says why a rule cannot be live.
 func (n Named) checkLive(r *Rule) error {
 	switch {
@@ -29,6 +26,8 @@ func (n Named) checkLive(r *Rule) error {
 		return errors.New("a live rule cannot test idle, as its keys have just been written; give it a schedule instead")
 	case r.capsKeys():
 		return errors.New("a live rule cannot have a LIMIT or ATMOST, as it never ends")
+	case r.lookups != nil:
+		return errors.New("a live rule does not hear of the other keys that exists() and has() look at; give it a schedule instead")
 	case r.Backup:
 		return errors.New("a live rule cannot have BACKUP, as it never ends")
 	case !r.Idempotent():

@@ -172,7 +172,9 @@ func (p *parser) finish() error {
 		}
 	}
 	t := r.action.Traits()
-	r.traits, r.facts, r.usesNow = t, p.scope.Facts, p.scope.UsesNow
+	t.Once = t.Once || t.Trims != "" && p.scope.SeesLack
+	r.traits, r.facts = t, p.scope.Facts
+	r.usesNow, r.lookups = p.scope.UsesNow, p.scope.Lookups
 	if t.Trims != "" {
 		if r.Type != "" && r.Type != t.Trims {
 			return fmt.Errorf("TYPE %s contradicts the action, which works on the type %s", r.Type, t.Trims)

@@ -44,6 +44,7 @@ type Site struct {
 	DB        int  // the upstream URL's database, for named rules
 	SessionDB int  // for a rule given in the command; -1 if the client must say DB
 	List      List // if not nil, the only names that the job may meet
+	Reviewed  bool // the list is that of a plan, so it may well have nothing but orphans
 }
 
 // List is names, each given once, that may be too many for memory. It is safe for concurrent use.
@@ -56,18 +57,19 @@ type List interface {
 
 // Plan is the rules of one job, in order, with the options of the job as a whole.
 type Plan struct {
-	Form  Form
-	Rules []*Rule
-	Named bool
-	Dry   bool
-	Now   time.Time // from which its cut-offs were worked out
-	List  List      // if not nil, the only names that it may meet
+	Form     Form
+	Rules    []*Rule
+	Named    bool
+	Dry      bool
+	Now      time.Time // from which its cut-offs were worked out
+	List     List      // if not nil, the only names that it may meet
+	Reviewed bool
 	Options
 }
 
 // Plan resolves the request's rules and databases.
 func (q *Request) Plan(site Site, env Env) (*Plan, error) {
-	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Now: env.Now, List: site.List, Options: q.Options}
+	p := &Plan{Form: q.Form, Rules: []*Rule{q.rule}, Named: len(q.names) > 0, Now: env.Now, List: site.List, Reviewed: site.Reviewed, Options: q.Options}
 	db := site.SessionDB
 	if p.Named {
 		var err error
@@ -97,6 +99,7 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 		p.Backup = p.Backup || r.Backup
 	}
 	markOnce(p.Rules)
+	surround(p.Rules)
 	return p, nil
 }
 
@@ -144,11 +147,11 @@ func (p *Plan) Databases() (d Databases) {
 	return d
 }
 
-// Trial returns a dry plan of the rules whose units must be checked first, or nil.
+// Trial returns a dry plan of the rules whose units or lookups must be checked first, or nil.
 func (p *Plan) Trial() *Plan {
-	trial := &Plan{Form: p.Form, Dry: true, List: p.List, Options: Options{Load: p.Load}}
+	trial := &Plan{Form: p.Form, Dry: true, List: p.List, Reviewed: p.Reviewed, Options: Options{Load: p.Load}}
 	for _, r := range p.Rules {
-		if r.NeedsTrial() {
+		if r.DoubtsUnits() || r.DoubtsLookups() && !p.Reviewed {
 			trial.Rules = append(trial.Rules, r)
 		}
 	}

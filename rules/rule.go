@@ -37,6 +37,8 @@ type Rule struct {
 	usesNow       bool
 	listed        bool
 	facts         fact.Set // what its expressions may ask for
+	lookups       []string
+	around        *fact.Surroundings
 	words         []string // the rule as understood
 }
 
@@ -98,8 +100,8 @@ func (r *Rule) GivesTTL() bool { return r.traits.Gives > 0 || r.traits.Caps > 0 
 // Trims reports whether the action works on a collection's elements.
 func (r *Rule) Trims() bool { return r.traits.Trims != "" }
 
-// NeedsTrial reports whether the first keys must be looked at before any write, for their units.
-func (r *Rule) NeedsTrial() bool { return r.traits.Timed && r.Force&safeguard.Units == 0 }
+// DoubtsUnits reports whether the first keys must be looked at before any write, for their units.
+func (r *Rule) DoubtsUnits() bool { return r.traits.Timed && r.Force&safeguard.Units == 0 }
 
 // sparesQueues reports whether the rule would meet a queue by accident: only through patterns that start with a wildcard.
 func (r *Rule) sparesQueues(name string) bool {

@@ -46,7 +46,7 @@ func editWeight(it *item) int64 {
 	if it.Edit.Op == action.OpRestore || it.Edit.Op == action.OpPutBack {
 		return it.Saved.Bytes()*8/fact.BytesPerWeight + it.Edit.Elements
 	}
-	return it.Edit.Elements
+	return it.Edit.Elements + it.Edit.Walks
 }
 
 // writer is the committer that sends edits upstream.
@@ -158,21 +158,26 @@ func (w *writer) settle(replies []upstream.Value, to *settler) error {
 		}
 		replies = replies[len(w.commands)].Items
 	}
-	var err error // the first among an edit's commands
+	// The first error among an edit's commands, and the sum of their counts before the last.
+	var err error
+	var ahead int64
 	for i, items := range w.commands {
 		reply := &replies[i]
 		err = cmp.Or(err, reply.Err)
 		switch {
 		case items == nil:
+			ahead += reply.Int
 			continue
 		case err != nil:
 			to.refuseAll(items, err, true)
+		case items[0].Edit.AheadCounts:
+			to.answered(items, ahead+reply.Int)
 		case reply.Kind == ':' && items[0].Edit.Op != action.OpPutBack:
 			to.answered(items, reply.Int)
 		default:
 			to.answered(items, noCount)
 		}
-		err = nil
+		err, ahead = nil, 0
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/redsweep/redsweep/engine/pace"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules/fact"
 )
@@ -15,17 +16,28 @@ import (
 type fetcher struct {
 	wire   *pace.Wire
 	server *server
+	hints  *source.Hints
 	// Of this round trip.
-	local, remote []fetch
-	clockAt       int
+	local   []fetch
+	remote  []remoteFetch
+	clockAt int
+	guarded bool
+	others  []string
 }
 
 // fetch is one read on its way. Its positions are among the round trip's replies.
 type fetch struct {
 	item        *item
 	fact        fact.Set
-	read        *fact.Read // for FactRead
-	at, clockAt int        // the second for FactDeadline
+	read        *fact.Read    // for fact.Reads
+	lookups     []fact.Lookup // for fact.Others
+	at, clockAt int           // the second for fact.Deadline
+}
+
+// remoteFetch is a read of a key that another primary holds.
+type remoteFetch struct {
+	fetch   fetch
+	command []string
 }
 
 var lengthOf = map[string]string{"string": "strlen", "list": "llen", "set": "scard", "zset": "zcard", "hash": "hlen", "stream": "xlen"}
@@ -41,7 +53,7 @@ func fetchWeight(it *item) (weight int64) {
 	if it.Want&fact.Dump != 0 {
 		weight += it.Size/fact.BytesPerWeight + it.Length
 	}
-	return weight
+	return weight + 2*waitingLookups(it)
 }
 
 // fetchBytes is how long the replies are known to be.
@@ -53,8 +65,9 @@ func fetchBytes(it *item) int64 {
 }
 
 // queue adds the commands for what the keys want to the next round trip.
-func (f *fetcher) queue(items []*item) {
-	f.local, f.remote, f.clockAt = f.local[:0], f.remote[:0], -1
+func (f *fetcher) queue(items []*item, guarded bool) {
+	f.local, f.remote = f.local[:0], f.remote[:0]
+	f.clockAt, f.guarded = -1, guarded
 	for _, it := range items {
 		for want := it.Want; want != 0; want &= want - 1 {
 			f.ask(it, 1<<bits.TrailingZeros16(uint16(want)))
@@ -84,14 +97,14 @@ var errNeighbourLost = errors.New("the primary that holds a neighbouring key doe
 // fetchRemote reads the neighbours that other primaries of a cluster hold.
 func (f *fetcher) fetchRemote() {
 	fetches, commands := map[*upstream.Node][]fetch{}, map[*upstream.Node][][]string{}
-	for _, one := range f.remote {
-		owner := f.server.topology.Owner(one.read.Args[1])
-		if owner == nil {
-			one.read.Done = true // no key lies in a slot that nobody serves
+	for _, remote := range f.remote {
+		one, owner := remote.fetch, f.server.topology.Owner(remote.command[1])
+		if owner == nil { // nobody serves its slot
+			f.storeAll([]fetch{{item: one.item, fact: one.fact, read: one.read, lookups: one.lookups}}, []upstream.Value{{}})
 			continue
 		}
 		one.at = len(fetches[owner])
-		fetches[owner], commands[owner] = append(fetches[owner], one), append(commands[owner], one.read.Args)
+		fetches[owner], commands[owner] = append(fetches[owner], one), append(commands[owner], remote.command)
 	}
 	for owner, some := range fetches {
 		replies, err := f.wire.AskOther(owner, commands[owner])
@@ -150,6 +163,9 @@ func (f *fetcher) ask(it *item, wanted fact.Set) {
 	case fact.Reads:
 		f.askReads(it)
 		return
+	case fact.Others:
+		f.askOthers(it)
+		return
 	}
 	f.local = append(f.local, fetch{item: it, fact: wanted, at: conn.Owed() - 1, clockAt: f.clockAt})
 }
@@ -160,7 +176,7 @@ func (f *fetcher) askReads(it *item) {
 		switch {
 		case one.read.Done:
 		case one.read.Elsewhere && f.server.topology.Owner(one.read.Args[1]) != f.server.node:
-			f.remote = append(f.remote, one)
+			f.remote = append(f.remote, remoteFetch{one, one.read.Args})
 		default:
 			f.wire.Put(one.read.Args...)
 			f.local = append(f.local, one)
@@ -182,6 +198,10 @@ func (f *fetcher) storeOne(one *fetch, replies []upstream.Value) error {
 	}
 	const absent, texts = -2, fact.Type | fact.Value | fact.Dump
 	switch missing := reply.Null || reply.Err != nil; {
+	case one.fact == fact.Others:
+		storeLookups(one.lookups, reply)
+		it.Got(fact.Others, true)
+		return nil
 	case one.read != nil:
 		one.read.Done, one.read.Reply = true, *reply
 		one.read.Reply.Null, *reply = missing, upstream.Value{} // the wire must not reuse its Items

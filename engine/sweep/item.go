@@ -53,5 +53,5 @@ func (it *item) bytes() int {
 	if it.Saved != nil {
 		return len(it.Name) + int(it.Saved.Bytes())
 	}
-	return len(it.Name)
+	return len(it.Name) + it.Progress.Bytes()
 }

@@ -11,6 +11,9 @@ import (
 // typeLife is how long after a source has given a key's type it need not be read again.
 const typeLife = 5 * time.Millisecond
 
+// epoch starts the one clock of all judges, as a key may pass from one to another.
+var epoch = time.Now()
+
 // judge is the rules' judge, kept up to date with one database of one server.
 type judge struct {
 	rules.Judge
@@ -19,6 +22,7 @@ type judge struct {
 	protects       func(name string) bool
 	writeFirst     bool
 	testsType      bool // some edit rests on it. A trim does not: it fails by itself on another type
+	holds          bool // some action may keep elements from one step to the next
 	neighboursRead time.Time
 }
 
@@ -30,6 +34,8 @@ func newJudge(job *job, server *server, db int) *judge {
 		MayTouch: !plan.Dry && !uses(plan, fact.Idle),
 		Preview:  job.config.Review.Changed != nil,
 	}
+	j.holds = anyRule(plan, (*rules.Rule).Trims)
+	j.Clock = func() time.Duration { return time.Since(epoch) }
 	j.testsType = anyRule(plan, func(r *rules.Rule) bool { return (r.Type != "" || r.Uses(fact.Type)) && r.Writes() && !r.Trims() })
 	if plan.Form == rules.Report {
 		j.protects = func(string) bool { return false }

@@ -25,6 +25,17 @@ type queues struct {
 
 func (q *queues) len() int { return len(q.unwatched) + len(q.watched) }
 
+// crowded reports whether the keys hold so much between their steps that they should take on no more.
+func (q *queues) crowded() bool {
+	bytes := q.rests.bytes
+	for _, queue := range [][]*item{q.unwatched, q.watched} {
+		for _, it := range queue {
+			bytes += it.Progress.Bytes()
+		}
+	}
+	return bytes > 2*restBytes/q.lane.Crowding()
+}
+
 // push forgets what was read, because it will be stale by the key's next step. A trim fails by itself on another type.
 func (q *queues) push(it *item) {
 	it.Forget(it.rule.Trims() && q.route.pass.Type != "")
@@ -55,7 +66,10 @@ func (q *queues) topUp(ctx context.Context, watchFirst bool, keys int) error {
 		if it == nil {
 			break
 		}
-		q.unwatched = append(q.unwatched, it)
+		if it.rule.Trims() {
+			it.Type = q.route.pass.Type
+		}
+		q.push(it)
 	}
 	if watchFirst {
 		// Keys left in the other queue would wait, and pile up, for as long as there are new ones.

@@ -23,7 +23,7 @@ const (
 const (
 	hotLooks, hotGap = 24, 10 * time.Millisecond
 	// restBytes bounds the keys that one worker lets rest.
-	restBytes = 4 << 20
+	restBytes = 6 << 20
 )
 
 // needsAnotherLook reports whether the key's edit must wait. Applications write a key and its
@@ -31,6 +31,9 @@ const (
 func needsAnotherLook(it *item) bool {
 	return it.rule.Live && it.Has(fact.TTL) && it.TTL == fact.NoTTL && !it.state.isRipe()
 }
+
+// restsOnNewAbsence reports whether the key was selected for the lack of another, which has yet to hold for a second.
+func restsOnNewAbsence(it *item) bool { return it.Absence != 0 && it.Absence != it.state.absence }
 
 // spareTheGap keeps a live rule that shortens a TTL from giving one to a key that has just been set anew.
 func spareTheGap(it *item) {
@@ -44,23 +47,27 @@ type rest struct {
 	name      string
 	due       time.Duration // on the clock of its rests
 	item      *item         // nil if nothing has happened to the key
+	progress  *rules.Progress
+	absence   uint64
 	position  int32
 	looksLeft int32
 }
 
 func (r *rest) bytes() int {
-	const restSize, itemSize = 64, 512
+	const restSize, itemSize = 80, 768
+	bytes := len(r.name) + restSize + r.progress.Bytes()
 	if r.item != nil {
-		return len(r.name) + restSize + itemSize
+		bytes += itemSize
 	}
-	return len(r.name) + restSize
+	return bytes
 }
 
-// rests are the keys of one worker that wait for a look. Each line is in the order of its due times.
+// rests are the keys of one worker that wait for a look. A key that is due waits for those ahead of it in its line.
 type rests struct {
 	heat        func(name string) Heat
 	route       *route
 	epoch       time.Time
+	dry         bool
 	first, more []rest // for their second look, and for a later one
 	bytes       int
 }
@@ -70,19 +77,27 @@ func (r *rests) empty() bool { return len(r.first)+len(r.more) == 0 }
 func (r *rests) full(crowding int) bool { return r.bytes > restBytes/crowding }
 
 func (r *rests) add(it *item) {
-	one := rest{name: it.Name, item: it, position: int32(it.rule.position), looksLeft: int32(it.state.looksLeft)}
+	one := rest{name: it.Name, item: it, progress: it.Progress, absence: it.state.absence}
+	one.position, one.looksLeft = int32(it.rule.position), int32(it.state.looksLeft)
+	line, wait := &r.first, it.state.wait
 	it.Forget(false)
-	if it.forJob == (account{}) && it.forRule == (account{}) && it.Pretend == (fact.Pretend{}) && !it.rule.Once {
+	if isUntouched(it) {
 		one.item = nil
 		r.route.recycle(it)
 	}
-	line, wait := &r.first, rules.SecondLook
 	if one.looksLeft > 0 {
 		line, wait = &r.more, hotGap
 	}
 	one.due = time.Since(r.epoch) + wait
 	*line = append(*line, one)
 	r.bytes += one.bytes()
+}
+
+// isUntouched reports whether a rest holds all that there is to know of the key.
+func isUntouched(it *item) bool {
+	counted := it.forJob != account{} || it.forRule != account{}
+	troubled := it.state.tries > 0 || it.state.doubt != noDoubt || it.Busy
+	return !counted && !troubled && it.Pretend == fact.Pretend{} && !it.rule.Once
 }
 
 // soonest is the line with the next look. There must be one.
@@ -105,6 +120,7 @@ func (r *rests) take() (it *item, looksLeft int) {
 	if it == nil {
 		it = r.route.newItem(one.name)
 		it.rule = &r.route.stops[one.position]
+		it.Progress, it.state.absence = one.progress, one.absence
 	}
 	return it, int(one.looksLeft)
 }
@@ -127,6 +143,9 @@ func (r *rests) wake() *item {
 			looksLeft = max(0, looksLeft-1)
 		}
 		it.state = it.state.after(keyEvent{woke, looksLeft})
+		if it.rule.Lookups() != nil && !r.dry && !it.rule.DryRun {
+			it.state = it.state.after(keyEvent{kind: needsWatch})
+		}
 		return it
 	}
 	return nil

@@ -66,9 +66,10 @@ func (r *route) newItem(name string) (it *item) {
 
 func (r *route) recycle(it *item) {
 	clear(it.Reads)
-	reads := it.Reads[:0]
+	clear(it.Lookups)
+	reads, lookups := it.Reads[:0], it.Lookups[:0]
 	*it = item{}
-	it.Reads = reads
+	it.Reads, it.Lookups = reads, lookups
 	r.spare = append(r.spare, it)
 }
 

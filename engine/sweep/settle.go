@@ -94,13 +94,19 @@ func (s *settler) spare(it *item) {
 func (s *settler) nextStep(it *item) {
 	it.Advance()
 	kind := stepped
-	if it.state.phase == watched && (it.record != nil || it.rule.RecordsElements()) {
+	recorded := it.record != nil || it.rule.RecordsElements()
+	if it.Then.Watched || it.state.phase == watched && recorded && !it.rule.LooksTwice() {
 		kind = steppedUnderWatch
 	}
 	if it.record != nil {
 		s.nextRecord(it)
 	}
-	s.move(it, keyEvent{kind: kind})
+	if it.Then.Wait <= 0 {
+		s.move(it, keyEvent{kind: kind})
+		return
+	}
+	it.state = it.state.after(keyEvent{kind: kind})
+	s.move(it, keyEvent{waits, int(it.Then.Wait)})
 }
 
 // answered deals with the count that one write gave.

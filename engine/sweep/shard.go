@@ -222,6 +222,10 @@ func (sh *shard) examine(ctx context.Context, info upstream.Info, mark upstream.
 		return upstream.Finalf("refused for %s: %w", s.node.Addr, err)
 	}
 	if job.trial.wouldSpoil(job.plan, info.NoTouch) {
+		if !job.plan.Reviewed && anyRule(job.plan, (*rules.Rule).DoubtsLookups) {
+			return upstream.Finalf("refused: a first look at whether exists() and has() find anything would reset the idle times that the job tests; " +
+				"check their names with a dry run that has no idle, and then add FORCE ORPHANS")
+		}
 		job.limits.enough.Store(true)
 	}
 	if job.plan.Form == rules.Report && !s.can.Memory {

@@ -1,5 +1,11 @@
 package sweep
 
+import (
+	"time"
+
+	"github.com/redsweep/redsweep/rules/action"
+)
+
 // maxTries is how often a key that keeps changing is decided again.
 const maxTries = 8
 
@@ -13,6 +19,9 @@ type keyState struct {
 	// rested means that it has lacked a TTL at an earlier look, and looksLeft how many must follow this one.
 	rested    bool
 	looksLeft int
+	// absence is the Absence that has held since before its last rest, and wait how long a rest is to be.
+	absence uint64
+	wait    time.Duration
 }
 
 func (s keyState) isRipe() bool { return s.rested && s.looksLeft == 0 }
@@ -51,10 +60,12 @@ const (
 	stepped
 	steppedUnderWatch // and the next step needs it too
 	lackedTTL
-	woke     // with n looks to follow the next
-	outdated // a write found that its condition no longer held
-	conflict // a transaction over n keys was aborted
-	crowded  // a command that named n keys was refused
+	foundAbsent // n is its Absence
+	waits       // for n, as its action asks
+	woke        // with n looks to follow the next
+	outdated    // a write found that its condition no longer held
+	conflict    // a transaction over n keys was aborted
+	crowded     // a command that named n keys was refused
 	replyLost
 	stepReplyLost
 	unreachable
@@ -72,11 +83,22 @@ func (s keyState) after(e keyEvent) keyState {
 		s.rounds = e.n
 	case stepped:
 		// What the first step rested on does not bind the next.
-		return keyState{doubt: s.doubt, rested: s.rested}
+		return keyState{doubt: s.doubt, rested: s.rested, absence: s.absence}
 	case steppedUnderWatch:
-		return keyState{phase: watched, doubt: s.doubt, rested: s.rested}
+		return keyState{phase: watched, doubt: s.doubt, rested: s.rested, absence: s.absence}
 	case lackedTTL:
-		s.phase = resting
+		s.phase, s.wait = resting, action.SecondLook
+	case foundAbsent:
+		if s.absence != 0 { // it now names other keys
+			s.tries++
+		}
+		if s.tries >= maxTries {
+			s.phase = exhausted
+			break
+		}
+		s.phase, s.wait, s.absence = resting, action.SecondLook, uint64(e.n)
+	case waits:
+		s.phase, s.wait = resting, time.Duration(e.n)
 	case woke:
 		s.phase, s.rested, s.looksLeft = unwatched, true, e.n
 	case conflict, crowded:
@@ -99,6 +121,7 @@ func (s keyState) after(e keyEvent) keyState {
 		s.phase = parked
 	case recalled:
 		s.phase, s.rested, s.looksLeft = unwatched, false, 0
+		s.absence = 0
 	case nextRule:
 		return keyState{}
 	}

@@ -28,7 +28,7 @@ type stepper struct {
 type load struct {
 	first                   *item // which always fits
 	readWeight, writeWeight int64
-	readBytes               int64
+	readBytes, watched      int64
 	deferred                int // keys that did not fit
 }
 
@@ -63,11 +63,21 @@ func (s *stepper) decideAll(items []*item, round int) []*item {
 			s.settler.move(it, keyEvent{needsReading, round})
 		case s.judge.server.spoilsIdle && !s.judge.Guarded && it.Want&fact.Touching != 0:
 			s.watch(it)
+		case s.judge.Guarded && !s.mayWatchOthers(it):
 		case s.fits(it, &s.load.readWeight, fetchWeight(it), stepWeight) && s.fits(it, &s.load.readBytes, fetchBytes(it), 2*stepBytes):
 			waiting = append(waiting, it)
 		}
 	}
 	return waiting
+}
+
+// mayWatchOthers counts a key's first lookups against the step's. Later ones are mostly for the same keys.
+func (s *stepper) mayWatchOthers(it *item) bool {
+	lookups := waitingLookups(it)
+	if lookups == 0 || it.Fetched(fact.Others) {
+		return true
+	}
+	return s.fits(it, &s.load.watched, lookups, mostWatchedOthers)
 }
 
 // decide takes the key through its rules, and reports whether it needs a fact. Otherwise it has been passed on.
@@ -82,6 +92,10 @@ func (s *stepper) decide(it *item) (waiting bool) {
 		}
 		if verdict == rules.Waiting {
 			return true
+		}
+		if err := s.trial.observe(it); err != nil {
+			s.settler.stop(err)
+			return false
 		}
 		if verdict == rules.Selected {
 			// An undo is stopped only from shortening a key's life.
@@ -113,12 +127,12 @@ func (s *stepper) spareProtected(it *item) bool {
 
 // act sets a selected key's edit on its way. The answer is later if the rule is not done with the key, and never if LIMIT turns it away.
 func (s *stepper) act(it *item) grant {
-	if err := s.trial.refusal(it); err != nil {
-		s.settler.stop(err)
-		return later
-	}
 	if it.Edit.Op != action.OpNone && s.trial == nil && needsAnotherLook(it) {
 		s.settler.move(it, keyEvent{kind: lackedTTL})
+		return later
+	}
+	if it.Edit.Op != action.OpNone && s.trial == nil && restsOnNewAbsence(it) {
+		s.settler.move(it, keyEvent{foundAbsent, int(it.Absence)})
 		return later
 	}
 	spareTheGap(it)
@@ -199,7 +213,7 @@ func (s *stepper) read(items []*item, last bool) []*item {
 	if s.judge.Guarded && !s.session.watching() {
 		watchAt = s.session.queueWatch(items)
 	}
-	s.fetcher.queue(items)
+	s.fetcher.queue(items, s.judge.Guarded)
 	if last {
 		s.session.wire.Put("multi")
 	}

@@ -15,7 +15,8 @@ type strategy struct {
 
 	// blindShare is the share of keys that must have changed for writeFirst. Above 1, it is never.
 	blindShare float64
-	spoilsIdle bool
+	// readsFirst means that no key is watched before it has been selected.
+	readsFirst bool
 	limits     *limits
 	hints      *source.Hints
 	recent     recentKeys
@@ -30,7 +31,7 @@ type recentKeys struct {
 }
 
 func newStrategy(plan *rules.Plan, server *server, l *limits, hints *source.Hints) *strategy {
-	s := &strategy{spoilsIdle: server.spoilsIdle, limits: l, hints: hints}
+	s := &strategy{readsFirst: server.spoilsIdle || uses(plan, fact.Others), limits: l, hints: hints}
 	switch {
 	case plan.Dry || uses(plan, fact.Idle):
 		s.blindShare = 2
@@ -71,7 +72,7 @@ func (s *strategy) revise() {
 	s.recent = recentKeys{}
 	// A quota is for keys that do change, which a blind write does not know.
 	s.writeFirst = float64(r.changed) >= s.blindShare*float64(r.keys) && !s.limits.bounded()
-	s.watchFirst = 3*r.guarded > r.keys && !r.conflict && !s.spoilsIdle
+	s.watchFirst = 3*r.guarded > r.keys && !r.conflict && !s.readsFirst
 	if 20*r.guarded > r.keys {
 		s.hints.Watched.Store(true)
 	}

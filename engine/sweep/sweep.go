@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/journal"
@@ -153,8 +152,8 @@ func (s *Sweep) lookAhead(ctx context.Context) error {
 		return nil
 	}
 	first := s.prelude(tried)
-	first.job.trial = &trial{sampled: make([]atomic.Bool, len(tried.Rules)), limits: first.job.limits, testsIdle: uses(plan, fact.Idle)}
-	return first.Run(ctx)
+	first.job.trial = newTrial(tried, first.job.limits, uses(plan, fact.Idle))
+	return cmp.Or(first.Run(ctx), first.job.trial.verdict())
 }
 
 // prelude is a sweep that is held and paced as this one is.

@@ -122,6 +122,9 @@ func (t *tally) conclude(it *item, verdict rules.Verdict) {
 	}
 	// What an unanswered write was to do has now been done, by it or by its repeat.
 	set := it.owed | matched.when((it.owed|it.forRule.counted)&changed != 0)
+	if it.Looks.Circular {
+		t.ledger.explain("exists() or has() names a key that this job could itself remove, so the result is unknown; narrow the selection")
+	}
 	switch {
 	case verdict == rules.Undecided:
 		set |= unknown

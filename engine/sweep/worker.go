@@ -48,7 +48,7 @@ func newWorker(p *pass) *worker {
 		unwatchedSize: newSizer(plan, 50, unwatchedLimit(job)),
 		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
-	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now()}
+	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now(), dry: plan.Dry}
 	w.settler = &settler{
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
 		tally: newTally(job, p.db, &p.rules), scale: newScale(job, wire, len(p.stops)),
@@ -56,7 +56,7 @@ func newWorker(p *pass) *worker {
 	w.stepper = &stepper{
 		session: session, settler: w.settler, claimant: w.claimant, trial: job.trial,
 		judge:     newJudge(job, p.server, p.db),
-		fetcher:   &fetcher{wire: wire, server: p.server},
+		fetcher:   &fetcher{wire: wire, server: p.server, hints: &p.hints},
 		committer: newCommitter(job, p.server, session, &p.hints),
 		scale:     w.settler.scale,
 		room:      newRoom(job, p.server, p.db),
@@ -141,6 +141,7 @@ func (w *worker) turn(ctx context.Context) error {
 		queue, size = &w.queues.watched, &w.watchedSize
 	}
 	w.stepper.judge.prepare(info, guarded, w.strategy.writeFirst)
+	w.stepper.judge.Crowded = w.stepper.judge.holds && w.queues.crowded()
 	if err := w.stepper.room.measure(w.wire, info, min(len(*queue), chain*size.Size(0))); err != nil {
 		return err
 	}

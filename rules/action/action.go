@@ -37,6 +37,8 @@ type Traits struct {
 	Deletes  bool
 	Persists bool
 	Timed    bool // it has a bound that is a time, whose units a trial can check
+	// LooksTwice means that it arranges its own second looks, with Decision.Then.
+	LooksTwice bool
 	// Gives is the longest TTL that it gives to a key that has none, and Caps the longest that it leaves alone.
 	// Either is 0 if it does no such thing.
 	Gives, Caps time.Duration
@@ -48,13 +50,24 @@ type Turn struct {
 	Cursor any
 	// Blind allows a TTL edit without reading the TTL.
 	Blind bool
-	// Trial means that the key is looked at only for its units.
+	// Trial means that the key is looked at only for its units and its lookups.
 	Trial bool
 	// Saved is the backup record, in an undo.
 	Saved *Saved
 	// Dry means that the key's earlier steps were not really made.
 	Dry    bool
 	Recall Recall
+	// Busy means that WATCH has been given up for the key. Crowded asks it to hold no more between its steps.
+	Busy, Crowded bool
+	// Now is on a steady clock. It is given only to an action that LooksTwice.
+	Now time.Duration
+}
+
+// Then is what the next step on a key needs.
+type Then struct {
+	Wait    time.Duration
+	Watched bool
+	Holds   int // bytes, until then
 }
 
 // Decision is one step on one key. The zero value leaves the key as it is.
@@ -62,6 +75,7 @@ type Decision struct {
 	Edit Edit
 	// Next, a cursor of the action's own type, makes the key come round for another step.
 	Next any
+	Then Then
 	// Skip says why the key, or a part of it, is left.
 	Skip safeguard.Skip
 	Note Note

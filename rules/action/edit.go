@@ -36,6 +36,8 @@ type Edit struct {
 	Args   []string // the whole command
 	// Ahead are commands that go before it, in the same transaction.
 	Ahead [][]string
+	// Walks is the weight of the elements that the server passes on its way.
+	Walks int64
 	// Elements is how many elements it removes or adds, and Empties whether they are the last.
 	Elements int64
 	Empties  bool
@@ -44,6 +46,8 @@ type Edit struct {
 	Blind, Recheck bool
 	// OnlyAdds means that it replaces nothing, whatever has been written since the key was read.
 	OnlyAdds bool
+	// OnlyNamed means that it removes nothing but the elements that it names. AheadCounts means that those commands remove some too.
+	OnlyNamed, AheadCounts bool
 	// Rests are the facts which, if they change first, make the edit wrong. The judge adds all that was read with a guard.
 	Rests fact.Set
 }

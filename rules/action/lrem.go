@@ -3,6 +3,7 @@ package action
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/redsweep/redsweep/rules/expr"
 	"github.com/redsweep/redsweep/rules/fact"
@@ -13,17 +14,29 @@ import (
 type lrem struct {
 	count expr.Number
 	value string
+	// isFilter means that the value would do as an expression for LDEL.
+	isFilter bool
 }
 
 type lremCursor struct{ count, remaining int64 }
 
-const longList = 20_000
+const (
+	longList = 20_000
+	// itemsPerWeight are walked past in the time that one element takes.
+	itemsPerWeight = 10
+)
+
+func findItems(key, value string, most int64) []string {
+	return []string{"lpos", key, value, "count", itoa(most)}
+}
 
 // ListRemove reads LREM.
 func ListRemove(scope *expr.Scope, v []string) (Action, error) {
 	v[1] = scope.Fill(v[1], expr.Verbatim)
 	count, err := scope.Whole(&v[0])
-	return &lrem{count, v[1]}, err
+	asFilter := v[1]
+	_, notFilter := new(expr.Scope).Filter(&asFilter, "value")
+	return &lrem{count, v[1], notFilter == nil && strings.Contains(v[1], "value")}, err
 }
 
 func (a *lrem) Traits() Traits {
@@ -46,7 +59,7 @@ func (a *lrem) Decide(k fact.Reader, turn Turn) (d Decision) {
 		if n > longList && !k.Forces(safeguard.Big) {
 			return Decision{Skip: safeguard.TooBig("LREM would walk a list of over 20,000 elements")}
 		}
-		found, _ := sizing.Read(n/10, "lpos", k.Name(), a.value, "count", itoa(int64(math.Abs(count))))
+		found, _ := sizing.Read(n/itemsPerWeight, findItems(k.Name(), a.value, int64(math.Abs(count)))...)
 		at = lremCursor{int64(count), int64(len(found.Items))}
 	}
 	removed := min(at.remaining, Step)
@@ -58,6 +71,8 @@ func (a *lrem) Decide(k fact.Reader, turn Turn) (d Decision) {
 	}
 	count := removed
 	switch {
+	case removed == 0 && a.isFilter:
+		return Decision{Note: Note{"found no such item in", "the value of LREM is literal text; LDEL takes an expression"}}
 	case removed == 0:
 		return Decision{}
 	case at.count < 0:
@@ -79,8 +94,7 @@ func (a *lrem) removal(count, n int64) *Removal {
 // recordedStep counts the items afresh, and removes no more than that.
 func (a *lrem) recordedStep(k fact.Reader, at lremCursor, n int64) (d Decision) {
 	most := min(at.remaining, Step, 1+pageBytes/int64(1+len(a.value)))
-	find := func(count int64) []string { return []string{"lpos", k.Name(), a.value, "count", itoa(count)} }
-	found, _ := k.Read(n/10, find(most)...)
+	found, _ := k.Read(n/itemsPerWeight, findItems(k.Name(), a.value, most)...)
 	removed := int64(len(found.Items))
 	if removed == 0 {
 		return d
@@ -93,6 +107,6 @@ func (a *lrem) recordedStep(k fact.Reader, at lremCursor, n int64) (d Decision) 
 		count = -removed
 	}
 	d.Edit = trim(removed, n, "lrem", k.Name(), itoa(count), a.value)
-	d.Inverse, d.Witness = a.removal(removed, n), &Witness{Read: find(removed)}
+	d.Inverse, d.Witness = a.removal(removed, n), &Witness{Read: findItems(k.Name(), a.value, removed)}
 	return d
 }

@@ -89,8 +89,7 @@ func (e *Edit) add(args ...string) {
 // addAbsent puts back those members or fields that the key lacks.
 func (at *undoCursor) addAbsent(k fact.Reader, r *Removal, clock int64) (d Decision) {
 	name := k.Name()
-	look := map[string]string{"set": "smismember", "zset": "zmscore", "hash": "hmget"}[r.Kind]
-	current, ok := k.Read(int64(len(r.Elements)), append([]string{look, name}, namesOf(r.Elements)...)...)
+	current, ok := k.Read(int64(len(r.Elements)), append([]string{lookCommands[r.Kind], name}, namesOf(r.Elements)...)...)
 	if !ok {
 		return d
 	}

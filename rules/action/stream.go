@@ -2,10 +2,8 @@ package action
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -44,27 +42,16 @@ func (a streamID) next() streamID {
 
 // streamTrim is XTRIM. It removes the entries that are both beyond maxLen and before minID.
 type streamTrim struct {
-	maxLen  int64
-	minID   streamID
-	byAge   bool     // minID is a time
-	ignored []string // consumer groups
+	maxLen int64
+	minID  streamID
+	byAge  bool // minID is a time
+	groups consumers
 }
 
 type streamCursor struct {
 	from string // the id to read on from
 	page pageSize
 	goal goal
-}
-
-// IgnoreGroup reads IGNOREGROUP.
-func IgnoreGroup(a Action, scope *expr.Scope, v []string) error {
-	x, ok := a.(*streamTrim)
-	if !ok {
-		return errors.New("goes only with XTRIM")
-	}
-	v[0] = scope.Fill(v[0], expr.Verbatim)
-	x.ignored = append(x.ignored, v[0])
-	return nil
 }
 
 // StreamTrim reads XTRIM.
@@ -103,7 +90,7 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 	if !ok || n <= a.maxLen {
 		return Decision{}
 	}
-	floor, group := a.groupFloor(k)
+	floor, slowest := a.groups.floor(k)
 	if k.Waiting() {
 		return Decision{}
 	}
@@ -131,8 +118,7 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 			return Decision{Skip: safeguard.WrongUnits("its ids look", float64(a.minID.ms), float64(id.ms))}
 		}
 		if !id.before(floor) {
-			d.Skip = safeguard.Skip{Guard: safeguard.Groups, Why: "consumer group " + text.Brief(group) + " has not finished with some entries, so they stay; " +
-				"SPARE GROUPS says that you expect it, and IGNOREGROUP name or FORCE GROUPS removes them"}
+			d.Skip = slowest.holdsBack()
 			break
 		}
 		cut, removed = id.next(), removed+1
@@ -165,32 +151,4 @@ func (a *streamTrim) surplus(k fact.Reader) int64 {
 	}
 	length, _ := k.Read(1, "xlen", k.Name())
 	return max(0, k.Remaining(length.Int)-a.maxLen)
-}
-
-// groupFloor returns the least id that some group has pending or has not been given.
-func (a *streamTrim) groupFloor(k fact.Reader) (floor streamID, group string) {
-	floor = lastID
-	if k.Forces(safeguard.Groups) {
-		return floor, ""
-	}
-	groups, _ := k.Read(1, "xinfo", "groups", k.Name())
-	for _, g := range groups.Items {
-		name := g.Field("name").Text
-		if slices.Contains(a.ignored, name) {
-			continue
-		}
-		// An id that cannot be read comes out as 0-0, which spares every entry.
-		id, _ := parseStreamID(g.Field("last-delivered-id").Text)
-		id = id.next()
-		if g.Field("pending").Int > 0 {
-			pending, _ := k.Read(1, "xpending", k.Name(), name, "-", "+", "1")
-			if oldest, _ := parseStreamID(pending.At(0).At(0).Text); len(pending.Items) > 0 && oldest.before(id) {
-				id = oldest
-			}
-		}
-		if id.before(floor) {
-			floor, group = id, name
-		}
-	}
-	return floor, group
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/safeguard"
 )

@@ -39,6 +39,8 @@ func (r *Removal) Witnessed(reply fact.Reply) (seen *Removal, expected bool) {
 	seen = new(*r)
 	seen.Stash = ""
 	switch {
+	case r.Kind == "stream" && r.Inside:
+		seen.Elements = slices.DeleteFunc(entriesOf(reply.Items), func(e Element) bool { return !slices.ContainsFunc(r.Elements, e.equal) })
 	case r.Kind == "stream":
 		seen.Elements = entriesOf(reply.Items)
 	case r.Kind == "zset":

@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/tidwall/gjson"
+
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
-	"github.com/tidwall/gjson"
 )
 
 // keptBuiltins are expr's own functions that stay. None can loop, grow its input much or make up an answer.
@@ -26,7 +27,7 @@ var keptBuiltins = []string{
 
 // arities are the least and most arguments of redsweep's own functions.
 var arities = map[string][2]int{
-	"hget": {1, 1}, "json": {2, 2}, "group": {1, 1}, "capture": {2, 3}, "date": {1, 2},
+	"hget": {1, 1}, "entry": {1, 1}, "exists": {1, 1}, "has": {2, 2}, "json": {2, 2}, "group": {1, 1}, "capture": {2, 3}, "date": {1, 2},
 	"int": {1, 1}, "float": {1, 1}, "string": {1, 1}, "log2": {1, 1},
 	"upper": {1, 1}, "lower": {1, 1}, "replace": {3, 3}, "indexOf": {2, 2}, "lastIndexOf": {2, 2},
 }
@@ -74,6 +75,8 @@ func position(index ast.Node) ast.Node {
 	return ownCall("position", index)
 }
 
+const whoSeesWhat = "HDEL sees field and value, SREM member, ZREM member and score, LDEL value, and XDEL entry_id and entry()"
+
 func (c *compiler) bindName(name string) (ast.Node, error) {
 	c.usesKey = true
 	facts, known := keyFacts[name]
@@ -83,8 +86,8 @@ func (c *compiler) bindName(name string) (ast.Node, error) {
 		return ownCall("element"), nil
 	case at == 1:
 		return ownCall("element_" + name), nil
-	case slices.Contains([]string{"field", "member", "score"}, name) || name == "value" && c.element != nil:
-		return ownCall(name), fmt.Errorf("%s is not known here: HDEL sees field and value, SREM sees member, ZREM sees member and score", name)
+	case slices.Contains([]string{"field", "member", "score", EntryID}, name) || name == "value" && c.element != nil:
+		return ownCall(name), fmt.Errorf("%s is not known here: %s", name, whoSeesWhat)
 	case !known:
 		valid := slices.Concat(slices.Sorted(maps.Keys(keyFacts)), slices.Sorted(maps.Keys(constants)), []string{"now"}, c.element)
 		return ownCall(name), text.Unknown("name", name, valid)
@@ -106,6 +109,10 @@ func (c *compiler) bindCall(call ast.Node) (bound ast.Node, err error) {
 		err = fmt.Errorf("%s() has the wrong number of arguments", name)
 	case name == "hget":
 		c.facts, c.usesKey = c.facts|fact.Reads, true
+	case name == "exists" || name == "has":
+		return c.bindLookup(name, args)
+	case name == "entry" && !slices.Contains(c.element, EntryID):
+		err = errors.New("entry() is not known here: " + whoSeesWhat)
 	case name == "json":
 		return bindJSON(args[0], args[1])
 	case name == "group" && c.scope.Regex == nil:

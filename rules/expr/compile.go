@@ -16,6 +16,7 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
+
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -34,6 +35,7 @@ type compiler struct {
 
 	instants          map[ast.Node]bool // the constants that were made from now
 	facts             fact.Set          // that it may ask for
+	calls             fact.Calls
 	usesTime, usesKey bool
 	err               error // the first
 }
@@ -101,7 +103,7 @@ func (c *compiler) compile(source *string) (*vm.Program, reflect.Kind, error) {
 // build adds the guards, each of which needs the types of the tree before it.
 func (c *compiler) build(root *ast.Node) (*vm.Program, error) {
 	config := conf.New(&env{})
-	for _, function := range slices.Concat(factFunctions, valueFunctions, unitFunctions) {
+	for _, function := range slices.Concat(factFunctions, lookupFunctions, fallbackFunctions, valueFunctions, unitFunctions) {
 		function(config)
 	}
 	if err := checkTypes(*root, config); err != nil {

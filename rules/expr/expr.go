@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr/vm"
+
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -28,6 +29,9 @@ type Scope struct {
 	Filled  []string // names of Args
 	Facts   fact.Set
 	UsesNow bool
+	Lookups []string // the calls that look at other keys
+	// SeesLack means that the lack of one of the key's own elements is an answer, so that a trim can make a filter true.
+	SeesLack bool
 }
 
 // Fill puts each arg's value, escaped for its place, where the word has <name>.
@@ -45,13 +49,21 @@ func (s *Scope) Fill(word string, escape func(string) string) string {
 // Verbatim is the escape for a place where nothing is special.
 func Verbatim(value string) string { return value }
 
-// Element is a field with its value, or a member with its score if it has one.
-type Element struct{ Name, Detail string }
+// EntryID is the name of a stream entry's id.
+const EntryID = "entry_id"
+
+// Element is a field with its value, a member with its score if it has one, an item, or an entry's id with its fields.
+type Element struct {
+	Row          int // among those of a step, from 1
+	Name, Detail string
+	Fields       []string
+}
 
 // Filter is an expression that is true or false.
 type Filter struct {
 	program *vm.Program
 	facts   fact.Set
+	calls   fact.Calls
 }
 
 // Filter compiles source, and rewrites it with its constants worked out.
@@ -62,14 +74,19 @@ func (s *Scope) Filter(source *string, names ...string) (*Filter, error) {
 	if err == nil && kind != reflect.Bool {
 		err = errors.New("the expression must be true or false, as in ttl > day")
 	}
-	return &Filter{program, c.facts}, err
+	return &Filter{program, c.facts, c.calls}, err
 }
 
 // Test is not known if a fact is still awaited, or something that it asks for is not there.
 func (f *Filter) Test(k fact.Reader, element Element) (yes, known bool) {
+	k.BeginTest(element.Row)
 	yes, known = run(f.program, k, element).(bool)
+	k.EndTest(yes)
 	return yes, known
 }
+
+// Calls are those with which it looks at other keys.
+func (f *Filter) Calls() fact.Calls { return f.calls }
 
 // MovesWithTrim reports whether trimming the key can change the result.
 func (f *Filter) MovesWithTrim() bool { return movesWithTrim(f.facts) }
@@ -105,6 +122,9 @@ func (s *Scope) number(source *string, isWhole bool) (Number, error) {
 	}
 	if kind != reflect.Int && kind != reflect.Float64 {
 		return Number{}, fmt.Errorf("%s is not a number", written)
+	}
+	if c.calls != 0 {
+		return Number{}, errors.New("exists() and has() go in WHERE, or in the filter of elements")
 	}
 	n := Number{IsTime: c.usesTime, program: program, facts: c.facts, whole: isWhole}
 	if c.usesKey {

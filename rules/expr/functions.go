@@ -30,7 +30,6 @@ var valueFunctions = []expr.Option{
 	of2("indexOf", search(strings.Index)),
 	of2("lastIndexOf", search(strings.LastIndex)),
 	of3("replace", replace),
-	of2("json", jsonAt),
 	of2("capture", captured),
 	of2("date", parseDate),
 
@@ -96,17 +95,17 @@ func order(a, b string) (int, bool) {
 }
 
 // jsonAt gives a number as it is written, so that long ids keep every digit.
-func jsonAt(document, path string) (string, bool) {
+func jsonAt(document, path string) (string, finding) {
 	// gjson's own check recurses without a limit, so one deep value would end the process.
 	// It also starts at the first bracket, even one inside a string.
 	if !json.Valid([]byte(document)) || gjson.Parse(document).Type != gjson.JSON {
-		return "", false
+		return "", unreadable
 	}
-	found := gjson.Get(document, path)
-	if found.Type == gjson.String {
-		return found.Str, true
+	result := gjson.Get(document, path)
+	if result.Type == gjson.String {
+		return result.Str, found
 	}
-	return found.Raw, found.Type != gjson.Null
+	return result.Raw, foundIf(result.Type != gjson.Null)
 }
 
 type capture struct {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/expr-lang/expr/ast"
+
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -42,7 +43,7 @@ func checkSpelling(source string) error {
 // checkComparison catches comparisons that are well typed and cannot mean what was intended.
 func checkComparison(n *ast.BinaryNode) (err error) {
 	switch n.Operator {
-	case "..", "??":
+	case "..":
 		err = fmt.Errorf("%s is not part of redsweep's expressions", n.Operator)
 	case "matches":
 		_, err = regexIn(n.Right)

@@ -31,10 +31,6 @@ var factFunctions = []expr.Option{
 		ttl, ok := e.key.Lifetime()
 		return float64(ttl) / 1000, ok && ttl != fact.NoTTL
 	}),
-	declare("hget", func(e *env, args []value) (string, bool) {
-		reply, ok := e.key.Read(2, "hget", e.key.Name(), args[0].(string))
-		return reply.Text, ok && !reply.Null
-	}, new(func(any, string) string)),
 	// An element's name needs no guard: a name that is removed is the name that was judged.
 	ofKey("element", func(e *env) (string, bool) { return e.element.Name, true }),
 	ofKey("element_value", func(e *env) (string, bool) { return e.detail(), true }),

@@ -17,6 +17,8 @@ type env struct {
 	key      fact.Reader
 	element  Element
 	unknown  bool      // it has asked for something that is not there
+	lacking  bool      // the left of a ?? has found nothing
+	kept     string    // what it found
 	readings []reading // of the comparisons under way
 	machine  vm.VM
 }
@@ -27,7 +29,8 @@ var envs = sync.Pool{New: func() any { return new(env) }}
 func run(program *vm.Program, key fact.Reader, element Element) value {
 	e := envs.Get().(*env)
 	defer envs.Put(e)
-	e.key, e.element, e.unknown, e.readings = key, element, false, e.readings[:0]
+	e.key, e.element, e.readings = key, element, e.readings[:0]
+	e.unknown, e.lacking = false, false
 	result, err := e.machine.Run(program, e)
 	if err != nil || e.unknown {
 		return nil

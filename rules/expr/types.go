@@ -23,7 +23,7 @@ func checkTypes(root ast.Node, config *conf.Config) error {
 		ast.Walk(&root, visitor(func(node *ast.Node) { widened = widen(alternatives(*node)) || widened }))
 	}
 	if ast.Find(root, untyped) != nil {
-		return errors.New("a list, the results of ?:, the two sides of == and the values of min() and max() must be all text or all numbers, and a list cannot be empty")
+		return errors.New("a list, the results of ?: and ??, the two sides of == and the values of min() and max() must be all text or all numbers, and a list cannot be empty")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
+
 	"github.com/redsweep/redsweep/rules/safeguard"
 )
 

@@ -18,6 +18,7 @@ const (
 	Reads // the replies to Facts.Reads
 	Value
 	Dump
+	Others // the answers to Facts.Lookups
 
 	// Touching are the facts whose reading resets a key's idle time.
 	Touching = Length | Reads | Value | Dump
@@ -42,6 +43,7 @@ type Facts struct {
 	// ValueMax is how many bytes of the value to read; one more shows that it is longer. 0 reads all.
 	ValueMax int64
 	Reads    []Read
+	Lookups  []Lookup
 }
 
 // BytesPerWeight converts bytes that the server copies into elements that it handles.
@@ -92,6 +94,13 @@ func (r Reply) Field(name string) Reply {
 		}
 	}
 	return Reply{Null: true}
+}
+
+// Reset forgets everything, and keeps the room.
+func (f *Facts) Reset() {
+	clear(f.Reads)
+	clear(f.Lookups)
+	*f = Facts{Reads: f.Reads[:0], Lookups: f.Lookups[:0]}
 }
 
 // Got marks a fact as fetched, and whether it was there.

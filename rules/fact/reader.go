@@ -22,11 +22,15 @@ type Inquiry struct {
 	Can     Abilities
 	Force   safeguard.Set
 	Pretend Pretend
-	Start   *Start // nil on the key's first step
+	Start   *Start        // nil on the key's first step
+	Around  *Surroundings // nil unless the rule has lookups
 
 	// Rests are the facts that were read with a guard. Skip says why one could not be used.
 	Rests Set
 	Skip  safeguard.Skip
+	Looks Looks
+
+	test test
 }
 
 // Pretend is what a dry run would have done to a key so far. A Reader shows the key as if it had been done.
@@ -77,6 +81,9 @@ func (k Reader) Skip(skip safeguard.Skip) { k.inquiry.Skip = skip }
 
 // Stopped reports whether it is useless to go on deciding.
 func (k Reader) Stopped() bool { return k.Waiting() || k.inquiry.Skip.Why != "" }
+
+// Blocked is Stopped, except that lookups may wait: those of many elements share a round trip.
+func (k Reader) Blocked() bool { return k.inquiry.Facts.Want&^Others != 0 || k.inquiry.Skip.Why != "" }
 
 // RestOn guards the edit against a change in the facts, without asking for them.
 func (k Reader) RestOn(facts Set) {

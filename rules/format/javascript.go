@@ -9,6 +9,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 	exprparser "github.com/expr-lang/expr/parser"
+
 	"github.com/redsweep/redsweep/rules/text"
 )
 

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redsweep/redsweep/rules/action"
 	"github.com/spf13/viper"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/redsweep/redsweep/rules/action"
 )
 
 var samples = []string{"redsweep.yaml", "redsweep.json", "redsweep.toml", "enforce-expire.yaml", "clean-redis.json"}

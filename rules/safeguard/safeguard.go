@@ -2,7 +2,7 @@
 package safeguard
 
 // Set is a set of safeguards.
-type Set uint8
+type Set uint16
 
 // The safeguards, in the order of the words that follow FORCE: a sweep's, and then an undo's.
 const (
@@ -12,6 +12,7 @@ const (
 	Big
 	Units
 	Idle
+	Orphans
 	Again
 	Gone
 )
@@ -24,6 +25,12 @@ type Skip struct {
 
 // KeptWriting leaves a key on which no guarded write gets through.
 var KeptWriting = Skip{Why: "the application kept writing to it"}
+
+// AllOrphans leaves a collection whose elements may only look dead.
+var AllOrphans = Skip{Orphans, "nothing that its elements name was found, as when a prefix is mistyped; FORCE ORPHANS removes them all the same"}
+
+// OtherSlot leaves a key whose edit could be neither guarded nor taken back.
+var OtherSlot = Skip{Why: "the key that it looks for is in another slot, where WATCH does not reach; add BACKUP"}
 
 // TooBig leaves a key on which a command would stall the server.
 func TooBig(why string) Skip {
