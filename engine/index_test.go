@@ -285,6 +285,30 @@ func TestTheIndexAndALiveRuleOnACluster(t *testing.T) {
 	redistest.Eventually(t, "the live rule has deleted them", func() bool { return r.Rules()[0].Following.Counts.Changed == 30 })
 }
 
+// An atomic migration names keys on a node that does not own them, and EXISTS there says MOVED for ever.
+func TestTheIndexKeepsNoNameOfAnotherNodesSlot(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0)
+	r := indexRig(t, cluster.URL(), "u:")
+	slot := cluster.Slot("{m}")
+	owner := cluster.Owner(slot)
+	other := cluster.Primaries[1-slices.Index(cluster.Primaries, owner)]
+	_, err := other.Client.Pipelined(bg, func(p redis.Pipeliner) error {
+		p.Do(bg, "cluster", "setslot", slot, "importing", owner.ID())
+		p.Do(bg, "asking")
+		p.Set(bg, "u:{m}", "v", 0)
+		p.Do(bg, "asking")
+		p.Del(bg, "u:{m}")
+		p.Do(bg, "cluster", "setslot", slot, "stable")
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	redistest.Fill(t, cluster.Client, "u:", 50)
+	wantSource(t, r.run("PREFIX u: DEL"), "index", 50)
+}
+
 func TestTheIndexAgreesWithAScan(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -322,7 +346,7 @@ func TestTheIndexUnderAnACL(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	login := func(name, acl string) string {
-		args := []any{"acl", "setuser", name, "reset", "on", ">pw"}
+		args := []any{"acl", "setuser", name, "reset", "resetchannels", "on", ">pw"}
 		for word := range strings.FieldsSeq("~u:1* +scan +type +unlink " + acl) {
 			args = append(args, word)
 		}
@@ -340,10 +364,14 @@ func TestTheIndexUnderAnACL(t *testing.T) {
 	must(t, server.DB(1).Set(bg, "u:2:secret", "v", 0))
 	wantSource(t, r.run("PREFIX u: DEL DRY"), "scan", 0)
 
-	for i, lacking := range []string{"+info", "+subscribe", "+client|tracking"} {
+	for i, lacking := range []string{"+info", "+exists", "+ping", "+subscribe", "+client|tracking"} {
+		scans := server.Calls("scan")
 		r := newRig(t, login(fmt.Sprint("denied", i), strings.Replace(followingACL, lacking, "", 1)), Config{Rules: Ruleset{Index: rules.Prefixes{"u:"}}})
 		r.Serve()
 		redistest.Eventually(t, "the index is off", func() bool { return r.Index().State == follow.Off && follow.Kind(r.Index().Why) == follow.Refused })
+		if server.Calls("scan") != scans {
+			t.Fatalf("without %s it scanned for an index that it cannot keep", lacking)
+		}
 		must(t, server.Client.Set(bg, "u:1", "v", 0))
 		wantSource(t, r.run("PREFIX u: DEL"), "scan", 1)
 	}

@@ -45,6 +45,8 @@ type job struct {
 	ordinal       int64 // among those that have ended
 }
 
+var errWrittenRefused = errors.New("the server refused a key that was written; redsweep's log has the details")
+
 // cancelled is why a job was stopped on purpose.
 type cancelled string
 
@@ -226,6 +228,9 @@ func (e *Engine) finish(j *job, err error) {
 	default:
 		s.State = Done
 	}
+	if j.kind == liveJob && s.Err != nil && s.Errors > 0 {
+		s.Err = errWrittenRefused
+	}
 	if j.sweep == nil {
 		defer close(j.begun)
 	}
@@ -248,6 +253,10 @@ func (j *job) snapshot() Status {
 	}
 	if j.sweep != nil {
 		s.Status = j.sweep.Status()
+	}
+	// A name that was only heard may be of a database that we cannot read. The server refuses it without saying.
+	if j.kind == liveJob {
+		s.Sample, s.Warnings = nil, nil
 	}
 	s.Warnings = slices.Concat(j.warnings, s.Warnings)
 	if len(j.holds) > 0 {

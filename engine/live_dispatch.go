@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -37,8 +38,7 @@ type dispatcher struct {
 	// owedSince is when a full sweep became due that has not begun, or zero.
 	owedSince time.Time
 	lastSweep time.Time
-	failure   error
-	pause     time.Duration // after lastSweep, if that failed
+	timer     sweepTimer
 	hearing   bool
 }
 
@@ -52,6 +52,7 @@ type flight struct {
 func newDispatcher(g *liveGroup, backlog *follow.Backlog, plan *rules.Plan) *dispatcher {
 	period := g.set.Named[0].Live
 	d := &dispatcher{group: g, backlog: backlog, hot: rate.NewLimiter(hotPerSecond, hotPerSecond), age: period, period: period, most: mostFlights}
+	d.timer.period = period
 	if plan.MayLookTwice() {
 		d.age -= rules.SecondLook
 	}
@@ -68,8 +69,9 @@ func (d *dispatcher) run(ctx context.Context) {
 		d.land()
 		standing := d.backlog.Standing()
 		if d.sweepIsDue(standing) {
-			d.launch(follow.Batch{Since: d.owedSince})
+			all := follow.Batch{Since: d.owedSince}
 			d.owedSince, d.lastSweep = time.Time{}, time.Now()
+			d.launch(all)
 		}
 		if d.underWay() < d.most {
 			if batch := d.backlog.Take(d.age); batch.Names != nil {
@@ -109,11 +111,11 @@ func (d *dispatcher) sweepIsDue(standing follow.Standing) bool {
 		d.owe(time.Now())
 	}
 	if standing.Hearing && !d.hearing {
-		d.pause = 0 // the server is back
+		d.timer.rest, d.timer.backOff = 0, 0 // the server is back
 	}
 	d.hearing = standing.Hearing
 	return !d.owedSince.IsZero() && (standing.Hearing || standing.Shut) &&
-		time.Since(d.lastSweep) >= d.pause && !d.sweeping() && d.underWay() < d.most
+		time.Since(d.lastSweep) >= d.timer.pause() && !d.sweeping() && d.underWay() < d.most
 }
 
 func (d *dispatcher) launch(batch follow.Batch) {
@@ -125,7 +127,9 @@ func (d *dispatcher) launch(batch follow.Batch) {
 		o.written, o.heat = batch.Names, d.heat
 		f.job, err = e.startOwn(o)
 	}
-	d.failure = cmp.Or(err, d.failure)
+	if err != nil {
+		d.ended(f, err)
+	}
 }
 
 func (d *dispatcher) heat(name string) sweep.Heat {
@@ -159,16 +163,22 @@ func (d *dispatcher) count(f *flight) {
 	}
 	f.job = nil
 	d.group.count(&s)
+	if s.State == Cancelled {
+		s.Err = errors.New("its job " + s.ID + " was cancelled")
+	}
+	d.ended(f, s.Err)
+}
+
+// ended owes a full sweep for a flight that did not do its work.
+func (d *dispatcher) ended(f *flight, failure error) {
 	full := f.batch.Names == nil
-	switch {
-	case s.State.cutShort():
-		d.owe(f.batch.Since)
-		d.failure = s.Err
-		if full {
-			d.lastSweep, d.pause = time.Now(), min(max(2*d.pause, time.Second), pollEvery)
-		}
-	case full:
-		d.failure, d.pause = nil, 0
+	d.timer.note(full, failure)
+	if failure == nil {
+		return
+	}
+	d.owe(f.batch.Since)
+	if full {
+		d.lastSweep = time.Now()
 	}
 }
 
@@ -184,7 +194,7 @@ func (d *dispatcher) report(standing follow.Standing) {
 	case standing.Shut:
 		state, why, since = Polling, standing.Why, append(since, d.lastSweep)
 	case !standing.Hearing || !d.owedSince.IsZero() || d.sweeping():
-		state, why = CatchingUp, cmp.Or(d.failure, standing.Why)
+		state, why = CatchingUp, cmp.Or(d.timer.failure, standing.Why)
 	}
 	var oldest time.Time
 	if since = slices.DeleteFunc(since, time.Time.IsZero); len(since) > 0 {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -144,15 +145,94 @@ func TestALiveRuleSweepsAfterEachDoubt(t *testing.T) {
 	}
 }
 
+// overflow writes 40 keys whose names are more than a backlog holds.
+func overflow(t *testing.T, server *redistest.Server) {
+	for i := range 40 {
+		must(t, server.Client.Set(bg, fmt.Sprint("big:", i, strings.Repeat("x", 500<<10)), "v", 0))
+	}
+}
+
+func TestALiveRuleSweepsAtMostOnceInItsPeriod(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	hourly := live("PREFIX big: DEL")
+	hourly.Live = time.Hour
+	r := liveRig(t, server.URL(), hourly)
+	r.awaitLive(Following)
+	scans := server.Calls("scan")
+	overflow(t, server)
+	r.awaitLive(CatchingUp)
+	time.Sleep(3 * dispatchEvery)
+	if server.Calls("scan") != scans {
+		t.Fatal("it swept again within the hour")
+	}
+}
+
+func TestFailuresSpaceOutFullSweeps(t *testing.T) {
+	const s = time.Second
+	refused := errors.New("refused")
+	timer := sweepTimer{period: 2 * s}
+	for i, step := range []struct {
+		full bool
+		err  error
+		want time.Duration
+	}{
+		{true, refused, s}, {true, refused, 2 * s}, {true, nil, 2 * s},
+		// Jobs for written keys fail, though every full sweep succeeds.
+		{false, refused, 4 * s}, {false, refused, 4 * s}, {true, nil, 4 * s}, {false, nil, 4 * s}, {false, refused, 8 * s}, {true, nil, 8 * s},
+		{true, nil, 2 * s},
+	} {
+		timer.note(step.full, step.err)
+		if got := timer.pause(); got != step.want {
+			t.Fatalf("step %d: the pause is %s, want %s", i, got, step.want)
+		}
+	}
+}
+
+// The sidecar hears names of every database, and a refusal to read one does not say whether it is in ours.
+func TestALiveJobShowsNoNameThatItOnlyHeard(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	must(t, server.Client.Do(bg, "acl", "setuser", "narrow", "on", ">pw", "~c:1*", "~redsweep:*", "allchannels", "+@all", "-select"))
+	dry := live("PREFIX d: DEL")
+	dry.DryRun = true
+	r := liveRig(t, "redis://narrow:pw@"+server.Addr, live("PREFIX c: DEFAULT 1h"), dry)
+	redistest.Eventually(t, "both follow", func() bool { return r.liveState() == Following && r.Rules()[1].Following.State == Following })
+	must(t, server.DB(1).MSet(bg, "c:secret", "v", "d:secret", "v"))
+	redistest.Eventually(t, "both have met their name", func() bool {
+		named := r.Rules()
+		if shown := fmt.Sprint(r.Jobs(), named); strings.Contains(shown, "secret") {
+			t.Fatal(shown)
+		}
+		return named[0].Following.Counts.Scanned > 0 && named[1].Following.Counts.Scanned > 0
+	})
+}
+
+func TestALiveRuleFollowsAFailover(t *testing.T) {
+	t.Parallel()
+	set := redistest.StartSentinel(t)
+	r := liveRig(t, set.URL(), live("PREFIX c: DEFAULT 1h"))
+	r.awaitLive(Following)
+	churn(t, set.Replica.Client)
+	set.Promote()
+	must(t, set.Primary.Client.Set(bg, "c:early", "v", 0))
+	awaitTTL(t, set.Primary, "c:early")
+	r.awaitLive(Following)
+	scans := set.Primary.Calls("scan")
+	must(t, set.Primary.Client.Set(bg, "c:late", "v", 0))
+	awaitTTL(t, set.Primary, "c:late")
+	if set.Primary.Calls("scan") != scans {
+		t.Fatal("it does not hear the new primary")
+	}
+}
+
 func TestALiveRuleWithTooManyNamesSweepsInstead(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	r := liveRig(t, server.URL(), live("PREFIX big: DEL"))
 	r.awaitLive(Following)
 	scans := server.Calls("scan")
-	for i := range 40 {
-		must(t, server.Client.Set(bg, fmt.Sprint("big:", i, strings.Repeat("x", 500<<10)), "v", 0))
-	}
+	overflow(t, server)
 	redistest.Eventually(t, "all are gone", func() bool { return r.Rules()[0].Following.Counts.Changed == 40 })
 	if server.Calls("scan") == scans {
 		t.Fatal("it kept every name")

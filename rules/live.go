@@ -37,9 +37,10 @@ func (n Named) checkLive(r *Rule) error {
 	return nil
 }
 
-// CheckTogether refuses a list whose live rules would never come to rest.
+// CheckTogether refuses a list whose live rules would never come to rest, or whose order matters and cannot be kept.
 func CheckTogether(all []Named, env Env) error {
 	var list []*Rule
+	periods := map[*Rule]time.Duration{}
 	for _, n := range all {
 		if n.Live == 0 {
 			continue
@@ -56,8 +57,12 @@ func CheckTogether(all []Named, env Env) error {
 				return fmt.Errorf("the live rules %s and %s hear each other's writes, and %[2]s can leave a key so that %[1]s changes it again; "+
 					"give them different keys, or give one a schedule instead", text.Brief(earlier.Name), text.Brief(r.Name))
 			}
+			if periods[earlier] != n.Live && r.rearmedBy(earlier) {
+				return fmt.Errorf("the live rule %s must meet a key before %s, and rules with different periods keep no order; "+
+					"give them the same period, or different keys", text.Brief(earlier.Name), text.Brief(r.Name))
+			}
 		}
-		list = append(list, r)
+		list, periods[r] = append(list, r), n.Live
 	}
 	return nil
 }

@@ -76,3 +76,22 @@ func TestWhatMayBeLive(t *testing.T) {
 		}
 	}
 }
+
+func TestLiveRulesWhoseOrderMattersShareAPeriod(t *testing.T) {
+	for lines, want := range map[[2]string]string{
+		{"KEY a:keep PERSIST", "PREFIX a: WHERE !persistent DEL"}:     "the same period",
+		{"PREFIX a LTRIM 0 9", "PREFIX a WHERE length>10 DEL"}:        "the same period",
+		{"KEY b:keep PERSIST", "PREFIX a: WHERE !persistent DEL"}:     "<nil>",
+		{"PREFIX a LTRIM 0 9", "PREFIX a WHERE persistent EXPIRE 1h"}: "<nil>",
+	} {
+		first := Named{Name: "first", Form: Clean, Words: strings.Fields(lines[0]), Live: DefaultLive}
+		second := Named{Name: "second", Form: Clean, Words: strings.Fields(lines[1]), Live: DefaultLive}
+		if err := CheckTogether([]Named{first, second}, Env{}); err != nil {
+			t.Errorf("%s, with one period: %v", lines, err)
+		}
+		first.Live = time.Minute
+		if err := CheckTogether([]Named{first, second}, Env{}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", lines, err, want)
+		}
+	}
+}

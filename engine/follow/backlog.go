@@ -62,7 +62,7 @@ func (b *Backlog) Standing() Standing {
 }
 
 // noteGap is told that a feed has begun, and so that some writes before it went unheard.
-func (b *Backlog) noteGap() *Backlog {
+func (b *Backlog) noteGap(*feed) *Backlog {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.gap = true
@@ -91,7 +91,7 @@ func (b *Backlog) heard(written []string) {
 	for _, name := range written {
 		switch {
 		case strings.HasPrefix(name, rules.OwnPrefix) || b.selector.Selecting(name, 0) < 0:
-		case b.bytes+cost(name) > backlogBytes:
+		case b.bytes+cost(name) > backlogBytes && !b.names.Has(name):
 			b.gap = true
 		case b.names.Add(name, true):
 			b.bytes += cost(name)

@@ -25,14 +25,20 @@ const weedEvery = 250 * time.Millisecond
 // absent name only if it has not been marked again. One that comes back later than that is heard again.
 type catalog struct {
 	index *Index
+	// slots are the primary's own, or nil outside a cluster. It also names the keys of a slot that
+	// is on its way in or out, but never says whether those exist, so weeding could not remove them.
+	slots *[upstream.Slots]bool
 	built atomic.Bool
 
 	mu    sync.Mutex
 	names *names.Set // nil once it is dropped
 }
 
-func newCatalog(x *Index) *catalog {
+func (x *Index) newCatalog(f *feed) *catalog {
 	c := &catalog{index: x, names: names.NewSet()}
+	if f.cluster {
+		c.slots = f.origin.Mark.Owned()
+	}
 	x.grow(c.names.Bytes())
 	return c
 }
@@ -75,7 +81,7 @@ func (c *catalog) heard(written []string) { c.add(written, true) }
 func (c *catalog) add(some []string, mark bool) {
 	c.with(func(set *names.Set) {
 		for _, name := range some {
-			if c.index.watch.prefixes.Has(name) {
+			if c.index.watch.prefixes.Has(name) && (c.slots == nil || c.slots[upstream.Slot(name)]) {
 				set.Add(name, mark)
 			}
 		}
@@ -91,6 +97,11 @@ func (c *catalog) use(ctx context.Context, f *feed) error {
 	lane := c.index.nodes.Lane(f.origin.Node, pace.Manners{Gate: pace.NewGate(nil)})
 	lane.Resume(f.origin.Info)
 	lane = lane.Common()
+	wire := lane.Wire(c.index.watch.upstream.DB())
+	// An index that could not be weeded is not worth a scan.
+	if _, err := source.Exist(ctx, wire, []string{upstream.ProbeKey}, f.cluster); err != nil {
+		return fmt.Errorf("EXISTS: %w", err)
+	}
 	start := time.Now()
 	if err := c.build(ctx, lane); err != nil {
 		return err
@@ -98,7 +109,6 @@ func (c *catalog) use(ctx context.Context, f *feed) error {
 	c.built.Store(true)
 	c.index.builds.Add(1)
 	c.index.watch.log.Info("index built", "server", lane.Node.Addr, "names", c.len(), "elapsed_ms", time.Since(start).Milliseconds())
-	wire := lane.Wire(c.index.watch.upstream.DB())
 	for upstream.Await(ctx, nil, weedEvery) {
 		if err := c.weed(ctx, wire, f.cluster); err != nil {
 			return fmt.Errorf("EXISTS: %w", err)

@@ -31,7 +31,7 @@ type Index struct {
 // NewIndex does no I/O. Its scans take their turns with the sweeps that share nodes.
 func NewIndex(up *upstream.Upstream, nodes *pace.Nodes, prefixes rules.Prefixes, limit int64, log *slog.Logger) *Index {
 	x := &Index{nodes: nodes, limit: limit, full: make(chan struct{})}
-	x.watch = watch[*catalog]{upstream: up, prefixes: prefixes, log: log.With("for", "index"), newListener: func() *catalog { return newCatalog(x) }}
+	x.watch = watch[*catalog]{upstream: up, prefixes: prefixes, log: log.With("for", "index"), newListener: x.newCatalog}
 	return x
 }
 

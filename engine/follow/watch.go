@@ -35,7 +35,7 @@ type watch[L listener] struct {
 	upstream    *upstream.Upstream
 	prefixes    rules.Prefixes
 	log         *slog.Logger
-	newListener func() L
+	newListener func(*feed) L
 
 	mu          sync.Mutex
 	posts       map[*upstream.Node]*post[L]
@@ -48,7 +48,7 @@ type post[L listener] struct {
 	feed     *feed // nil between two
 	listener L
 	why      error // the last feed ended, or could not be opened
-	shut     bool  // it was the latter
+	shut     bool  // it was the latter, or the server refused something
 }
 
 // run returns when ctx has ended, and every feed with it.
@@ -98,16 +98,18 @@ func (w *watch[L]) keep(ctx context.Context, p *post[L], node *upstream.Node) {
 			return
 		}
 		err = fmt.Errorf("%s: %w", node.Addr, err)
-		w.change(func() { *p = post[L]{stop: p.stop, why: err, shut: !opened} })
-		if opened || err.Error() != said {
+		refused := Kind(err) == Refused
+		shut := !opened || refused
+		w.change(func() { *p = post[L]{stop: p.stop, why: err, shut: shut} })
+		if !shut || err.Error() != said {
 			said = err.Error()
 			w.log.Warn("not following writes", "reason", err)
 		}
 		switch {
+		case refused:
+			pause = longestPause
 		case time.Since(start) > longestPause:
 			pause = firstPause
-		case !opened && Kind(err) == Refused:
-			pause = longestPause
 		case !opened:
 			pause = min(pause, unreachedPause)
 			node.DropIdle() // the address may lead to a new primary by now
@@ -129,7 +131,7 @@ func (w *watch[L]) follow(ctx context.Context, p *post[L], node *upstream.Node) 
 	if err != nil {
 		return false, err
 	}
-	l := w.newListener()
+	l := w.newListener(f)
 	w.change(func() { p.feed, p.listener, p.shut = f, l, false })
 	var group sync.WaitGroup
 	group.Go(func() { end(f.tracker.Listen(l.heard)) })

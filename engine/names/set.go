@@ -86,6 +86,13 @@ func (s *Set) Add(name string, mark bool) bool {
 	return true
 }
 
+// Has reports whether it has the name.
+func (s *Set) Has(name string) bool {
+	_, l := s.leafOf(name)
+	start, end := l.find(name)
+	return start < end
+}
+
 // markOf returns the byte that holds a name's mark, or nil if it has none.
 func (s *Set) markOf(name string) *byte {
 	_, l := s.leafOf(name)

@@ -103,7 +103,23 @@ func resolve(announced, from string) string {
 // between two readings, the marks differ or one of them is Moving.
 type Mark struct {
 	place  string
+	slots  string // as CLUSTER NODES lists them
 	Moving string // the first slot that it is migrating or importing, or ""
+}
+
+// Owned says of each slot whether it is the primary's own. One that it is importing is not yet.
+func (m Mark) Owned() *[Slots]bool {
+	var owned [Slots]bool
+	for span := range strings.FieldsSeq(m.slots) {
+		if span[0] == '[' {
+			continue
+		}
+		first, last, _ := strings.Cut(span, "-")
+		for slot := number(first); slot <= min(number(cmp.Or(last, first)), Slots-1); slot++ {
+			owned[slot] = true
+		}
+	}
+	return &owned
 }
 
 // Mark reads the node's own line of CLUSTER NODES.
@@ -120,8 +136,8 @@ func (n *Node) readMark() (Mark, error) {
 		if len(f) < slots || !strings.Contains(f[flags], "myself") {
 			continue
 		}
-		mark := Mark{place: strings.Join(append([]string{f[id], f[flags], f[epoch]}, f[slots:]...), " ")}
-		if _, open, ok := strings.Cut(strings.Join(f[slots:], " "), "["); ok {
+		mark := Mark{place: strings.Join([]string{f[id], f[flags], f[epoch]}, " "), slots: strings.Join(f[slots:], " ")}
+		if _, open, ok := strings.Cut(mark.slots, "["); ok {
 			mark.Moving, _, _ = strings.Cut(open, "-")
 		}
 		return mark, nil

@@ -7,7 +7,8 @@ import (
 	"github.com/redsweep/redsweep/rules"
 )
 
-const probeKey = rules.OwnPrefix + "probe"
+// ProbeKey is the name on which commands are tried.
+const ProbeKey = rules.OwnPrefix + "probe"
 
 // Feature is a set of things that a server may or may not do for our user.
 type Feature uint8
@@ -31,17 +32,17 @@ var probes = []struct {
 	command  []string
 	expected func(Value) bool
 }{
-	{Deadlines, []string{"pexpiretime", probeKey}, func(v Value) bool { return v.Int == -2 }},
-	{Conditions, []string{"pexpire", probeKey, "1", "xx", "lt"}, func(v Value) bool { return v.Kind == ':' }},
-	{Sizes, []string{"memory", "usage", probeKey}, func(v Value) bool { return v.Null }},
-	{Samples, []string{"memory", "usage", probeKey, "samples", "1"}, func(v Value) bool { return v.Null }},
+	{Deadlines, []string{"pexpiretime", ProbeKey}, func(v Value) bool { return v.Int == -2 }},
+	{Conditions, []string{"pexpire", ProbeKey, "1", "xx", "lt"}, func(v Value) bool { return v.Kind == ':' }},
+	{Sizes, []string{"memory", "usage", ProbeKey}, func(v Value) bool { return v.Null }},
+	{Samples, []string{"memory", "usage", ProbeKey, "samples", "1"}, func(v Value) bool { return v.Null }},
 	{Restore, restoreProbe(1), refusesPayload},
-	{FieldTTLs, []string{"hpttl", probeKey, "fields", "1", "f"}, func(v Value) bool { return len(v.Items) == 1 }},
+	{FieldTTLs, []string{"hpttl", ProbeKey, "fields", "1", "f"}, func(v Value) bool { return len(v.Items) == 1 }},
 }
 
 // restoreProbe has a payload whose version no server knows.
 func restoreProbe(bytes int) []string {
-	return []string{"restore", probeKey, "0", strings.Repeat("\xff", bytes), "absttl"}
+	return []string{"restore", ProbeKey, "0", strings.Repeat("\xff", bytes), "absttl"}
 }
 
 func refusesPayload(v Value) bool { return v.Err != nil && strings.Contains(v.Err.Error(), "payload") }

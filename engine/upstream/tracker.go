@@ -102,7 +102,21 @@ func (t *Tracker) subscribe(ctx context.Context) error {
 	if _, err := t.pubsub.Receive(context.Background()); err != nil {
 		return fmt.Errorf("SUBSCRIBE: %w", err)
 	}
+	if err := t.tryPing(); err != nil {
+		return fmt.Errorf("PING: %w", err)
+	}
 	return nil
+}
+
+// tryPing shows that a barrier can be passed. It drops the messages before the answer, as nobody counts on those yet.
+func (t *Tracker) tryPing() error {
+	err := t.pubsub.Ping(context.Background())
+	for answered := false; err == nil && !answered; {
+		var message any
+		message, err = t.pubsub.Receive(context.Background())
+		_, answered = message.(*redis.Pong)
+	}
+	return err
 }
 
 // Listen passes on names until the first gap, and returns its cause.
