@@ -19,6 +19,8 @@ type Sender struct {
 	// DB is the database that it chose, if Selected.
 	DB       int
 	Selected bool
+	// OnlyRules, unless it is nil, are the named rules that it may run.
+	OnlyRules rules.Globs
 }
 
 // Command is a command that starts a job.
@@ -60,6 +62,9 @@ type UsageError struct{ error }
 
 func (e UsageError) Unwrap() error { return e.error }
 
+// DeniedError refuses a rule that is not among the sender's OnlyRules.
+type DeniedError struct{ error }
+
 // Parse reads a command against the rules of this moment.
 func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
 	return e.parse(e.ruleset(), from, c, time.Now())
@@ -95,6 +100,10 @@ func (o *Order) resolve() (err error) {
 	}
 	chosen := map[string]bool{}
 	for _, r := range o.plan.Rules {
+		// It is checked here, because a reload may give a glob other rules while the order waits its turn.
+		if o.OnlyRules != nil && !o.OnlyRules.Match(r.Name) {
+			return DeniedError{fmt.Errorf("user %s may not run the rule %s, which no rules: word in its allow matches", o.User, text.Brief(r.Name))}
+		}
 		chosen[r.Name] = true
 	}
 	text := []byte(o.rules.Location.String())

@@ -38,6 +38,9 @@ func check(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("listen: %w", err)
 	}
 	fmt.Printf("# %s is valid; rules: %d\n", text.Quote(c.files[0]), len(c.rules))
+	for _, url := range c.Upstreams {
+		fmt.Println("# upstream", printable(withoutLogin(url)))
+	}
 	if len(c.protect) > 0 {
 		fmt.Println("# protect", c.protect)
 	}

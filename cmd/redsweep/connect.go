@@ -52,6 +52,9 @@ func (s source) loadForOneServer() (*config, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Upstreams != nil {
+		return nil, errFleet
+	}
 	for _, r := range c.rules {
 		c.server = cmp.Or(c.server, r.Server)
 		ours := address(cmp.Or(c.Upstream, c.url(c.rules[0].Server)))
@@ -74,6 +77,15 @@ func address(url string) string {
 		return "127.0.0.1:" + port
 	}
 	return up.String()
+}
+
+// database is 0 for a bad URL.
+func database(url string) int {
+	up, err := upstream.Open(upstream.Config{URL: url})
+	if err != nil {
+		return 0
+	}
+	return up.DB()
 }
 
 func urlPassword(url string) (password string) {

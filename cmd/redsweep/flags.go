@@ -44,6 +44,8 @@ func flagError(cmd *cobra.Command, err error) error {
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 		err = text.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+	case errors.Is(err, errRepeated) && invalid.GetFlag().Name == "upstream":
+		err = fmt.Errorf("--upstream %w; for redsweep run, list several under upstreams in the file", errRepeated)
 	case errors.Is(err, errRepeated):
 		err = fmt.Errorf("--%s %w", invalid.GetFlag().Name, errRepeated)
 	case isInvalid:

@@ -42,6 +42,9 @@ func scanExpire(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if c.Upstreams != nil {
+		return errFleet
+	}
 	names := bufio.NewWriter(os.Stderr)
 	s, err := c.newSidecar(rule.Server, []format.Rule{rule}, func(setup *engine.Config) {
 		setup.Changed = func(name string) { fmt.Fprintln(names, 1, printable(name)) }

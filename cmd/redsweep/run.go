@@ -26,7 +26,10 @@ func runCommand() *cobra.Command {
 
 FILE is redsweep's own, redis-enforce-expire's YAML or scp-cleanRedis's JSON. It defaults to --config,
 then the RULES variable, then rules.yaml. The rules of one server share one scan. --upstream replaces
-the server address that the file names, and is refused if it names several.`,
+the server address that the file names, and is refused if it names several.
+
+With a list of upstreams in the file, it runs the rules on each in turn, goes on after one that fails, and
+ends with a table. The exit status is the worst. There --upstream chooses one of the list.`,
 		Example: `  redsweep run rules.yaml --dry
   redsweep run rules.yaml --json`,
 		Args: atMost(1),
@@ -53,6 +56,8 @@ type group struct {
 	*sidecar
 	server format.Server
 	rules  []format.Rule
+	// choice is the flag by which a later command chooses this server, if it is one of the upstreams.
+	choice []string
 }
 
 // loadRuleFile finds every error in the file and the settings, and contacts no server.
@@ -79,6 +84,9 @@ func loadRuleFile(cmd *cobra.Command, args []string) (*config, []*group, error) 
 
 // groups sorts the rules by server, keeping their order.
 func (c *config) groups() (groups []*group, err error) {
+	if c.Upstreams != nil {
+		return c.fleet()
+	}
 	for _, r := range c.rules {
 		at := slices.IndexFunc(groups, func(g *group) bool { return address(c.url(g.server)) == address(c.url(r.Server)) })
 		if at < 0 {
@@ -129,9 +137,11 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 	if !slices.Contains(again, c.files[0]) {
 		again = append(again, "--rules", c.files[0]) // for its settings
 	}
-	worst := exitDone
+	worst, met := exitDone, visits{}
+	var outcomes []outcome
 	for i, g := range groups {
-		out := g.do(ctx, true, words...)
+		out := g.runOnce(ctx, met, words)
+		outcomes = append(outcomes, out)
 		status, flat := out.exitStatus(), flatten(out.reply)
 		if result.State == "" || slices.Index(bySeverity, status) > slices.Index(bySeverity, worst) {
 			worst, result.State = status, cmp.Or(out.job.State, engine.Failed)
@@ -141,7 +151,7 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 		g.logLikeEnforceExpire(out.job)
 		if !asJSON {
 			fmt.Println("upstream", g.up)
-			g.printOutcome(out, again)
+			g.printOutcome(out, slices.Concat(again, g.choice))
 		}
 		g.close()
 		crash := status == exitFailed && g.crashesOnError()
@@ -157,5 +167,18 @@ func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, aga
 	if asJSON {
 		return errors.Join(printJSON(result), worst)
 	}
+	if c.Upstreams != nil {
+		printFleet(groups, outcomes)
+	}
 	return worst
+}
+
+// runOnce sends the command, unless the group is one of the upstreams and its server has had it.
+func (g *group) runOnce(ctx context.Context, met visits, words []string) outcome {
+	if g.choice != nil {
+		if err := met.note(ctx, g); err != nil {
+			return outcome{reply: command.Usage(err)}
+		}
+	}
+	return g.do(ctx, true, words...)
 }

@@ -60,6 +60,9 @@ func (s source) load() (*config, error) {
 	if c.UpstreamPassword != "" && c.PasswordFile != "" {
 		return nil, errors.New("upstream_password and upstream_password_file are both set; keep one of them")
 	}
+	if c.Upstreams != nil {
+		return c.settleFleet()
+	}
 	// A password inside the URL outranks an upstream_password, or a file, of a lower layer.
 	passwordVariable := os.Getenv(variable("upstream_password")) != "" || os.Getenv(variable("upstream_password_file")) != ""
 	if (c.upstreamFlag || os.Getenv(variable("upstream")) != "" && !passwordVariable) && urlPassword(c.Upstream) != "" {

@@ -30,6 +30,8 @@ func checkVariables(known []string) error {
 		case !strings.HasPrefix(name, variablePrefix), serviceLink.MatchString(entry):
 		case name == variable("users"):
 			return fmt.Errorf("%s: users are listed in the file, where a password may be ${VAR}", name)
+		case name == variable("upstreams"):
+			return fmt.Errorf("%s: upstreams are listed in the file, where a URL may be ${VAR}", name)
 		case !slices.Contains(known, name):
 			return text.Unknown("variable", name, known)
 		}

@@ -35,7 +35,8 @@ func CleanRows(e *engine.Engine) []Row {
 				"Any other sweep is continued only by a library's retry: within a second, after a wait of a second or more. " +
 				"Otherwise the same command waits its turn and makes a full pass. " +
 				"An ID makes a re-send safe whatever became of the connection; an old answer has `replayed` 1.\n\n" +
-				"A user with only `read` must say DRY. One with only `rules` may run named rules, adding ARG, DRY, ASYNC, ID and SAMPLE.",
+				"A user with only `read` must say DRY. One with only `rules` may run named rules, adding ARG, DRY, ASYNC, ID and SAMPLE, " +
+				"and one with `rules:erase-*` only those whose names match.",
 			Examples: []string{
 				"CLEAN.RUN MATCH 'cache:*' DEL BACKUP",
 				"CLEAN.RUN MATCH '*:history' ZREMRANGEBYSCORE 0 '(now - 30*day) * 1000'",
@@ -114,7 +115,8 @@ func CleanRows(e *engine.Engine) []Row {
 		},
 		{
 			Name: "CLEAN.RULES", Summary: "List the named rules, with their next and last runs.",
-			Help: "The last run is the last in this process; another sidecar may have had a later turn.\n\n" +
+			Help: "The last run is the last in this process; another sidecar may have had a later turn. " +
+				"A user with only `rules:glob` sees the rules that it may run.\n\n" +
 				"`live` is a live rule's period, or null. Such a rule also has `state` (`following`, `catching up`, `polling` or `standby`), its `reason` or null, " +
 				"`lag_ms` (the age of the oldest write that may not have been dealt with), and the counts of a status, since it was loaded.",
 			Arity: 1, Access: anyone, Handler: h.rules,

@@ -30,6 +30,7 @@ func (h cleaner) submit(c *Call, command engine.Command) Reply {
 	case user.Can(AccessSweep):
 	case user.Can(AccessRead) && (order.Dry || order.Form == rules.Report):
 	case user.Can(AccessRules) && order.AsWritten():
+		order.OnlyRules = user.onlyRules
 	case user.Can(AccessRules):
 		return Deniedf("user %s may run only named rules, adding nothing but ARG, DRY, ASYNC, ID and SAMPLE; this needs sweep in allow", user.Name)
 	default:
@@ -109,6 +110,12 @@ func (h cleaner) jobs(c *Call) Reply {
 	return ArrayOf(history, listedJob)
 }
 
-func (h cleaner) rules(*Call) Reply { return ArrayOf(h.engine.Rules(), listedRule) }
+func (h cleaner) rules(c *Call) Reply {
+	named, user := h.engine.Rules(), c.Session.User
+	if user.onlyRules != nil && !user.Can(AccessRead) {
+		named = slices.DeleteFunc(named, func(r engine.RuleStatus) bool { return !user.onlyRules.Match(r.Name) })
+	}
+	return ArrayOf(named, listedRule)
+}
 
 func (h cleaner) reload(*Call) Reply { return replyOr(h.engine.Reload(), OK()) }

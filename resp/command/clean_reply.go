@@ -66,6 +66,9 @@ func jobRefusal(err error) Reply {
 	if errors.As(err, &engine.UsageError{}) {
 		return Usage(err)
 	}
+	if errors.As(err, &engine.DeniedError{}) {
+		return Deniedf("%v", err)
+	}
 	return Fail(err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -28,6 +29,9 @@ const (
 
 var accessWords = []Access{AccessRead, AccessRules, AccessSweep, AccessRate, AccessIncr, AccessASet, AccessAll}
 
+// someRules, followed by a glob, is AccessRules for the rules whose names match.
+const someRules = "rules:"
+
 // defaultUser is whom AUTH means when it is given a password alone.
 const defaultUser = "default"
 
@@ -39,6 +43,9 @@ type User struct {
 	Allow    []Access
 	// Rotated, if set, gives the password at each login, in place of Password. While it fails, nobody logs in.
 	Rotated func() (string, error)
+
+	// onlyRules is nil unless they are all the named rules that the user may run.
+	onlyRules rules.Globs
 }
 
 // Can reports whether the user has an access word, or one that implies it.
@@ -48,7 +55,7 @@ func (u *User) Can(word Access) bool {
 			return true
 		}
 	}
-	return false
+	return word == AccessRules && u.onlyRules != nil
 }
 
 // UpstreamUsers are the users of a sidecar that has none of its own: whoever
@@ -81,32 +88,47 @@ func newAccounts(users []User) (accounts, error) {
 		if _, taken := all[u.Name]; taken {
 			return nil, fmt.Errorf("user %s is listed twice", text.Quote(u.Name))
 		}
-		if err := checkAllow(u.Allow); err != nil {
+		globs, err := readAllow(u.Allow)
+		if err != nil {
 			return nil, fmt.Errorf("user %s: %w", text.Quote(u.Name), err)
 		}
-		all[u.Name] = account{&User{Name: u.Name, Allow: u.Allow, Rotated: u.Rotated}, u.Password == "", sha256.Sum256([]byte(u.Password))}
+		user := &User{Name: u.Name, Allow: u.Allow, Rotated: u.Rotated}
+		if !user.Can(AccessRules) {
+			user.onlyRules = globs
+		}
+		all[u.Name] = account{user, u.Password == "", sha256.Sum256([]byte(u.Password))}
 	}
 	return all, nil
 }
 
-func checkAllow(allow []Access) error {
+// readAllow checks the words, and returns the globs of those that name rules.
+func readAllow(allow []Access) (globs rules.Globs, err error) {
 	if len(allow) == 0 {
-		return fmt.Errorf("allow is empty; list some of %s", strings.Join(accessNames(accessWords), ", "))
+		return nil, fmt.Errorf("allow is empty; list some of %s", strings.Join(accessNames(accessWords), ", "))
 	}
 	for _, word := range allow {
-		if err := CheckAccess(string(word)); err != nil {
-			return err
+		pattern, namesRules := strings.CutPrefix(string(word), someRules)
+		switch {
+		case slices.Contains(accessWords, word):
+			continue
+		case !namesRules:
+			return nil, text.Unknown("allow word", string(word), accessNames(accessWords))
+		case pattern == "" || pattern != strings.TrimSpace(pattern):
+			return nil, errors.New("rules: takes a rule's name or a glob, with no space, as in rules:erase-*")
 		}
+		glob, err := rules.ParseGlob(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", text.Brief(string(word)), err)
+		}
+		globs = append(globs, glob)
 	}
-	return nil
+	return globs, nil
 }
 
-// CheckAccess refuses a word that is none of the access words.
+// CheckAccess refuses a word that cannot stand in allow.
 func CheckAccess(word string) error {
-	if !slices.Contains(accessWords, Access(word)) {
-		return text.Unknown("allow word", word, accessNames(accessWords))
-	}
-	return nil
+	_, err := readAllow([]Access{Access(word)})
+	return err
 }
 
 func accessNames(words []Access) []string {

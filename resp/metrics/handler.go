@@ -23,6 +23,7 @@ func (m *Metrics) Handler(e *engine.Engine, up *upstream.Upstream) http.Handler 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		m.catchUp(e)
+		m.listRules(e.Rules())
 		page.ServeHTTP(w, r)
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })

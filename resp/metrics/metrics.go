@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/resp/command"
+	"github.com/redsweep/redsweep/rules"
 )
 
 // Metrics is an engine.Observer. Its Command method is for command.Table.Observe.
@@ -26,6 +28,7 @@ type Metrics struct {
 
 	mu      sync.Mutex
 	counted map[engine.Identity][]sweep.RuleCounts // what has been added for each job under way
+	listed  []successLabels                        // of the rules, at the last scrape
 }
 
 // New starts every count at zero.
@@ -46,7 +49,7 @@ func New() *Metrics {
 		passed:   counter("schedule_passed_over_total", "Due times at which a rule did not run.", "rule", "reason"),
 		served:   counter("commands_total", "Commands answered.", "command", "outcome"),
 		success: add.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "rule_last_success_timestamp_seconds", Help: "When a job of the rule last ended done, partial or limited.",
+			Name: "rule_last_success_timestamp_seconds", Help: "When a job of the rule last ended done, partial or limited, or 0 if none has in this process.",
 		}, []string{"rule", "dry"}),
 		took: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "command_duration_seconds", Help: "Time to answer a command.", Buckets: prometheus.ExponentialBuckets(1e-4, 4, 12),
@@ -95,6 +98,27 @@ func (m *Metrics) catchUp(e *engine.Engine) {
 	}
 }
 
+type successLabels struct{ rule, dry string }
+
+// listRules gives each rule its last success before there is one, or an alert on its age
+// would never see a rule that always fails. It drops that of a rule which a reload has removed.
+func (m *Metrics) listRules(named []engine.RuleStatus) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var now []successLabels
+	for _, r := range named {
+		labels := successLabels{label(r.Name), dryLabel(r.DryRun || r.Form == rules.Report)}
+		m.success.WithLabelValues(labels.rule, labels.dry)
+		now = append(now, labels)
+	}
+	for _, old := range m.listed {
+		if !slices.Contains(now, old) {
+			m.success.DeleteLabelValues(old.rule, old.dry)
+		}
+	}
+	m.listed = now
+}
+
 // count adds what is new in a job's counts to those of its rules.
 func (m *Metrics) count(s *engine.Status) {
 	run, now := s.Identity(), s.Rules
@@ -119,10 +143,14 @@ func (m *Metrics) count(s *engine.Status) {
 }
 
 func ruleLabels(s *engine.Status, r *sweep.RuleCounts) (rule, dry string) {
-	if s.Dry || r.Dry {
-		return label(r.Name), "1"
+	return label(r.Name), dryLabel(s.Dry || r.Dry)
+}
+
+func dryLabel(dry bool) string {
+	if dry {
+		return "1"
 	}
-	return label(r.Name), "0"
+	return "0"
 }
 
 // Waited adds to the time spent waiting.

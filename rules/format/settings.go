@@ -17,6 +17,7 @@ const maxUsers = 1000
 // Settings are the top-level fields of redsweep's own file, less its rules and protect, which add up over the layers.
 type Settings struct {
 	Upstream         string
+	Upstreams        []string // for run, in place of Upstream
 	UpstreamPassword string
 	PasswordFile     string // the upstream's
 	UpstreamTLS      UpstreamTLS
@@ -70,6 +71,7 @@ func bind[T any](key string, field *T, decode func(*node) T) setting {
 func (r *reader) table(s *Settings) []setting {
 	return []setting{
 		bind("upstream", &s.Upstream, r.text),
+		bind("upstreams", &s.Upstreams, r.upstreams),
 		bind("upstream_password", &s.UpstreamPassword, r.optional),
 		bind("upstream_password_file", &s.PasswordFile, r.optional),
 		bind("upstream_tls.ca", &s.UpstreamTLS.CA, r.text),
@@ -166,6 +168,16 @@ func (r *reader) index(n *node) rules.Prefixes {
 	return rules.NewPrefixes(prefixes)
 }
 
+func (r *reader) upstreams(n *node) (urls []string) {
+	if n.shape != list {
+		r.failf(n, "takes a list of URLs, as in [redis://a:6379, redis://b:6379]")
+	}
+	for _, item := range r.items(n) {
+		urls = append(urls, r.text(r.expand(item)))
+	}
+	return urls
+}
+
 func (r *reader) timezone(n *node) *time.Location {
 	location, err := time.LoadLocation(r.text(n))
 	if err != nil {
@@ -205,7 +217,9 @@ func (r *reader) users(n *node) (users []User) {
 			r.failf(item.get("name"), "there is already a user %s", text.Brief(u.Name))
 		}
 		for _, allow := range r.items(r.need(item, "allow")) {
-			word := strings.ToLower(r.text(allow))
+			word := r.text(allow)
+			family, _, _ := strings.Cut(word, ":") // a rule's name follows, in its own case
+			word = strings.ToLower(family) + word[len(family):]
 			r.fail(allow, r.CheckAccess(word))
 			u.Allow = append(u.Allow, word)
 		}
