@@ -61,8 +61,8 @@ func keepDoing(t *testing.T, work func(i int)) (stop func()) {
 }
 
 // churn keeps making and deleting keys under u:other:.
-func churn(t *testing.T, c redis.UniversalClient) (stop func()) {
-	return keepDoing(t, func(i int) {
+func churn(t *testing.T, c redis.UniversalClient) {
+	keepDoing(t, func(i int) {
 		_, _ = c.Pipelined(bg, func(p redis.Pipeliner) error {
 			for n := 20 * i; n < 20*i+20; n++ {
 				p.Set(bg, fmt.Sprint("u:other:", n), "v", 0)
@@ -165,6 +165,11 @@ func TestDoubtsDropTheIndex(t *testing.T) {
 			must(t, c.Do(bg, "client", "kill", "type", "pubsub"))
 			must(t, c.Set(bg, "u:1:a", "v", 0))
 		}},
+		{"were reset", func() {
+			hide()
+			must(t, c.Do(bg, "swapdb", 0, 1))
+			must(t, c.ConfigResetStat(bg))
+		}},
 		{"swapped", func() {
 			hide()
 			must(t, c.Do(bg, "swapdb", 0, 1))
@@ -214,12 +219,22 @@ func TestAnIndexThatIsDroppedInMidSweepGivesEachKeyOnce(t *testing.T) {
 	wantSource(t, <-call.done, "scan", 8000)
 }
 
-// The address comes to lead to another server, while the connection that hears the first still stands.
+// An address may come to lead to another server while the connection that hears the first still stands.
 func TestTheIndexIsOfOneProcess(t *testing.T) {
 	t.Parallel()
 	first, second := redistest.Start(t), redistest.Start(t)
 	proxy := redistest.NewProxy(t, first.Addr)
 	r := indexRig(t, proxy.URL(), "u:")
+	seen := upstream.Sighting{Node: r.config.Upstream.Node(proxy.Addr), Info: sighting(t, r, first).Info}
+	opens := func() bool { return r.following.Load().index.Open(bg, seen, 0, rules.Prefixes{"u:"}) != nil }
+	if !opens() {
+		t.Fatal("it is shut to a sweep of its own server")
+	}
+	seen.Info = sighting(t, r, second).Info
+	if opens() {
+		t.Fatal("it is open to a sweep of another server")
+	}
+
 	must(t, second.Client.Set(bg, "u:1", "v", 0))
 	proxy.SetTarget(second.Addr)
 	must(t, first.Client.Do(bg, "client", "kill", "type", "normal"))

@@ -124,6 +124,29 @@ func TestAnApplicationKeepsTheTTLOfItsSecondCommand(t *testing.T) {
 	}
 }
 
+func TestALiveRuleThatShortensATTLGivesNoneToAKeySetAnew(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	c, proxy := server.Client, redistest.NewProxy(t, server.Addr)
+	must(t, c.Set(bg, "c:1", "v", 9*time.Hour))
+	var setAnew atomic.Bool
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		switch {
+		case !slices.Contains(args, "c:1"):
+		case args[0] == "PEXPIRE" && !setAnew.Swap(true):
+			c.Set(bg, "c:1", "v", 0)
+		case args[0] == "PTTL" && setAnew.Load():
+			c.Expire(bg, "c:1", time.Minute)
+		}
+		return redistest.Pass
+	})
+	r := newRig(t, proxy.URL(), Config{Rules: Ruleset{Named: []rules.Named{live("PREFIX c: EXPIRE 1h")}}})
+	wantDone(t, r.run("RULE *"), 0)
+	if ttl := c.TTL(bg, "c:1").Val(); ttl <= 0 || ttl > time.Minute {
+		t.Fatalf("the TTL is %s", ttl)
+	}
+}
+
 func TestALiveRuleSweepsAfterEachDoubt(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

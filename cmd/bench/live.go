@@ -154,7 +154,7 @@ func followFloor(addr, prefix string) (stop func()) {
 			must(err)
 		default:
 			must(cmp.Or(ear.Close(), reads.Close()))
-			<-ended
+			<-ended //nolint:errcheck // it says that the connections were closed
 		}
 	}
 }

@@ -62,13 +62,14 @@ func TestScheduledJobsUseTheServersTime(t *testing.T) {
 }
 
 func TestDeniedTimeFallsBackToInfo(t *testing.T) {
-	sh, _, proxy, now := slowClock(t)
+	sh, server, proxy, now := slowClock(t)
+	runID := server.Info("run_id")
 	proxy.Intercept(func(args []string) redistest.Verdict {
 		switch strings.Join(args, " ") {
 		case "TIME":
 			return redistest.Reply(fmt.Sprintf(deniedCommand, "time"))
 		case "INFO server":
-			return redistest.Reply(bulkReply(fmt.Sprintf("# Server\r\nserver_time_usec:%d\r\n", now.UnixMicro())))
+			return redistest.Reply(bulkReply(fmt.Sprintf("# Server\r\nrun_id:%s\r\nserver_time_usec:%d\r\n", runID, now.UnixMicro())))
 		}
 		return redistest.Pass
 	})

@@ -65,7 +65,7 @@ func TestEveryCommandAsEveryKindOfUser(t *testing.T) {
 		"CLEAN.RUN PREFIX k DEL": "sweep", "CLEAN.RUN RULE tmp": "rules sweep", "CLEAN.RUN RULE tmp FORCE QUEUES": "sweep",
 		"ENFORCE.TTL PREFIX k MAX 1h": "sweep", "ENFORCE.TTL PREFIX k MAX 1h DRY": "read sweep",
 		"CLEAN.UNDO theirs": "sweep", "CLEAN.RELOAD": "sweep", "CLEAN.JOBS": "read rules sweep", "CLEAN.RULES": "read rules sweep",
-		"CLEAN.STATUS theirs": "read sweep", "CLEAN.WAIT theirs": "read sweep",
+		"CLEAN.INDEX": "read sweep", "CLEAN.STATUS theirs": "read sweep", "CLEAN.WAIT theirs": "read sweep",
 		"CLEAN.PAUSE theirs": "sweep", "CLEAN.RESUME theirs": "sweep", "CLEAN.CANCEL theirs": "sweep",
 		"RATE.INCR n 1m": "incr", "RATE.LIMIT n 5 1m": "rate", "RATE.RESET n 5 1m": "rate", "CL.THROTTLE n 5 5 60": "rate",
 		"ASET.CREATE new": "aset", "ASET.ADD s 1 m": "aset", "ASET.REM s m": "aset", "ASET.SCORE s m": "aset", "ASET.POP s": "aset",

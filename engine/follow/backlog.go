@@ -79,7 +79,7 @@ func (b *Backlog) TakeGap() (gap bool) {
 
 func (b *Backlog) use(ctx context.Context, _ *feed) error {
 	<-ctx.Done()
-	return nil
+	return context.Cause(ctx)
 }
 
 // cost is about the memory of a name, which is both in the set and in a batch.

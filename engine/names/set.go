@@ -117,7 +117,7 @@ func (s *Set) Unmark(name string) {
 func (s *Set) replace(l *leaf, data []byte) {
 	old := l.data
 	if cap(old) == blockBytes && len(data) <= blockBytes {
-		l.data = append(old[:0], data...)
+		l.data = append(l.data[:0], data...)
 		return
 	}
 	l.data = s.blocks.hold(data)

@@ -2,6 +2,7 @@ package sweep_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -74,7 +75,9 @@ func shareAPass(t *testing.T, options map[int]string, midway func([]running) red
 	}
 	for _, s := range first {
 		s.cancel()
-		<-s.ended
+		if err := <-s.ended; err != nil && !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
 	}
 	time.Sleep(300 * time.Millisecond) // nothing shows that a sweep waits for company
 	close(release)

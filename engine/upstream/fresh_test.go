@@ -11,7 +11,7 @@ import (
 func TestFreshSharesOnlyAnswersSoughtAfterTheQuestion(t *testing.T) {
 	var fresh Fresh[int64]
 	var state, seeks atomic.Int64
-	seek := func() (int64, error) {
+	seek := func() (int64, error) { //nolint:unparam // Ask sets the signature
 		seen := state.Load()
 		seeks.Add(1)
 		time.Sleep(time.Millisecond)
