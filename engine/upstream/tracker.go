@@ -35,6 +35,7 @@ type Tracker struct {
 	client *redis.Client
 	pubsub *redis.PubSub
 	pongs  chan struct{}
+	gap    error // that ended Listen, once pongs is closed
 }
 
 // Track subscribes to the names under some prefixes, which must not overlap. The prefix "" stands for all.
@@ -121,12 +122,13 @@ func (t *Tracker) tryPing() error {
 
 // Listen passes on names until the first gap, and returns its cause.
 func (t *Tracker) Listen(heard func(names []string)) (err error) {
-	defer close(t.pongs)
 	defer func() {
 		// go-redis takes the shape of a message on trust.
 		if recover() != nil {
 			err = errProtocol
 		}
+		t.gap = err
+		close(t.pongs)
 	}()
 	for {
 		message, err := t.pubsub.Receive(context.Background())
@@ -159,9 +161,14 @@ func (t *Tracker) Barrier() error {
 	for range 2 {
 		t.node.sent.Add(1)
 		if err := t.pubsub.Ping(context.Background()); err != nil {
-			return err
+			t.Close() // Listen knows the first cause
 		}
-		if _, answered := <-t.pongs; !answered {
+		_, answered := <-t.pongs
+		switch {
+		case answered:
+		case late.Stop():
+			return t.gap
+		default:
 			return errors.New("the connection that hears its writes did not answer a PING")
 		}
 	}

@@ -47,8 +47,8 @@ func TestAFlushEndsATracker(t *testing.T) {
 	server := redistest.Start(t)
 	tracker, _, ended := listen(t, server.URL())
 	server.DB(1).FlushDB(t.Context())
-	if tracker.Barrier() == nil {
-		t.Fatal("the barrier was passed after a flush")
+	if err := tracker.Barrier(); !errors.Is(err, ErrFlushed) {
+		t.Fatalf("the barrier gave %v", err)
 	}
 	if err := <-ended; !errors.Is(err, ErrFlushed) {
 		t.Fatal(err)
