@@ -43,10 +43,13 @@ type Rule struct {
 // Options tune a rule, or a whole job. Zero means none, or for Load, automatic.
 type Options struct {
 	Limit, Rate int64
+	AtMost      Ceiling
+	Strict      bool
 	Load        int
 	Sample      int
 	Top         int
 	Backup      bool
+	As          string // the prefix under which an undo restores
 	Force       safeguard.Set
 	Spare       safeguard.Set // safeguards whose keys the user expects
 }

@@ -36,7 +36,7 @@ func newPass(ctx context.Context, job *job, server *server, lane *pace.Lane, pro
 	size := server.info.Keyspace[db]
 	switch {
 	case job.undo != nil:
-		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, Again: again}
+		p.source = &source.Backup{Undo: job.undo, DB: db, Node: server.node, Topology: server.topology, As: job.plan.As, Again: again}
 	case job.plan.List != nil:
 		p.source = p.listSource()
 	case job.config.Written != nil:
@@ -58,7 +58,7 @@ func (p *pass) search(ctx context.Context) source.Source {
 	job, info := p.job, p.server.info
 	scan := source.NewScan(p.lane, p.db, &p.rules, &p.hints)
 	scan.AskSize = info.Keyspace == nil
-	scan.DropRepeats = job.plan.Limit > 0 || anyRule(job.plan, func(r *rules.Rule) bool { return r.Limit > 0 })
+	scan.DropRepeats = job.plan.CountsExactly()
 	shared := job.venues.Share(scan, info)
 	if job.config.Index == nil {
 		return shared

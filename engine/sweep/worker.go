@@ -51,13 +51,14 @@ func newWorker(p *pass) *worker {
 	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now()}
 	w.settler = &settler{
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
-		tally: newTally(job, p.db, &p.rules),
+		tally: newTally(job, p.db, &p.rules), scale: newScale(job, wire, len(p.stops)),
 	}
 	w.stepper = &stepper{
 		session: session, settler: w.settler, claimant: w.claimant, trial: job.trial,
 		judge:     newJudge(job, p.server, p.db),
 		fetcher:   &fetcher{wire: wire, server: p.server},
 		committer: newCommitter(job, p.server, session, &p.hints),
+		scale:     w.settler.scale,
 		room:      newRoom(job, p.server, p.db),
 		rounds:    1,
 	}
@@ -67,7 +68,7 @@ func newWorker(p *pass) *worker {
 func newSizer(plan *rules.Plan, first, most int) pace.Sizer {
 	z := pace.Sizer{Keys: float64(first), Least: 1, Most: float64(most), Bytes: stepBytes, Proven: first}
 	// The look for queues reads a list's first item, however long.
-	if anyRule(plan, (*rules.Rule).ReadsContent) || anyRule(plan, (*rules.Rule).MayMeetQueues) || plan.Form == rules.Report {
+	if anyRule(plan, (*rules.Rule).ReadsContent) || anyRule(plan, (*rules.Rule).MayMeetQueues) || anyRule(plan, (*rules.Rule).RecordsElements) || plan.Form == rules.Report {
 		z.Proven = 1
 	}
 	return z
