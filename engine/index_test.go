@@ -61,8 +61,8 @@ func keepDoing(t *testing.T, work func(i int)) (stop func()) {
 }
 
 // churn keeps making and deleting keys under u:other:.
-func churn(t *testing.T, c redis.UniversalClient) (stop func()) {
-	return keepDoing(t, func(i int) {
+func churn(t *testing.T, c redis.UniversalClient) {
+	keepDoing(t, func(i int) {
 		_, _ = c.Pipelined(bg, func(p redis.Pipeliner) error {
 			for n := 20 * i; n < 20*i+20; n++ {
 				p.Set(bg, fmt.Sprint("u:other:", n), "v", 0)
@@ -165,6 +165,11 @@ func TestDoubtsDropTheIndex(t *testing.T) {
 			must(t, c.Do(bg, "client", "kill", "type", "pubsub"))
 			must(t, c.Set(bg, "u:1:a", "v", 0))
 		}},
+		{"were reset", func() {
+			hide()
+			must(t, c.Do(bg, "swapdb", 0, 1))
+			must(t, c.ConfigResetStat(bg))
+		}},
 		{"swapped", func() {
 			hide()
 			must(t, c.Do(bg, "swapdb", 0, 1))
@@ -214,12 +219,22 @@ func TestAnIndexThatIsDroppedInMidSweepGivesEachKeyOnce(t *testing.T) {
 	wantSource(t, <-call.done, "scan", 8000)
 }
 
-// The address comes to lead to another server, while the connection that hears the first still stands.
+// An address may come to lead to another server while the connection that hears the first still stands.
 func TestTheIndexIsOfOneProcess(t *testing.T) {
 	t.Parallel()
 	first, second := redistest.Start(t), redistest.Start(t)
 	proxy := redistest.NewProxy(t, first.Addr)
 	r := indexRig(t, proxy.URL(), "u:")
+	seen := upstream.Sighting{Node: r.config.Upstream.Node(proxy.Addr), Info: sighting(t, r, first).Info}
+	opens := func() bool { return r.following.Load().index.Open(bg, seen, 0, rules.Prefixes{"u:"}) != nil }
+	if !opens() {
+		t.Fatal("it is shut to a sweep of its own server")
+	}
+	seen.Info = sighting(t, r, second).Info
+	if opens() {
+		t.Fatal("it is open to a sweep of another server")
+	}
+
 	must(t, second.Client.Set(bg, "u:1", "v", 0))
 	proxy.SetTarget(second.Addr)
 	must(t, first.Client.Do(bg, "client", "kill", "type", "normal"))
@@ -285,6 +300,30 @@ func TestTheIndexAndALiveRuleOnACluster(t *testing.T) {
 	redistest.Eventually(t, "the live rule has deleted them", func() bool { return r.Rules()[0].Following.Counts.Changed == 30 })
 }
 
+// An atomic migration names keys on a node that does not own them, and EXISTS there says MOVED for ever.
+func TestTheIndexKeepsNoNameOfAnotherNodesSlot(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0)
+	r := indexRig(t, cluster.URL(), "u:")
+	slot := cluster.Slot("{m}")
+	owner := cluster.Owner(slot)
+	other := cluster.Primaries[1-slices.Index(cluster.Primaries, owner)]
+	_, err := other.Client.Pipelined(bg, func(p redis.Pipeliner) error {
+		p.Do(bg, "cluster", "setslot", slot, "importing", owner.ID())
+		p.Do(bg, "asking")
+		p.Set(bg, "u:{m}", "v", 0)
+		p.Do(bg, "asking")
+		p.Del(bg, "u:{m}")
+		p.Do(bg, "cluster", "setslot", slot, "stable")
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	redistest.Fill(t, cluster.Client, "u:", 50)
+	wantSource(t, r.run("PREFIX u: DEL"), "index", 50)
+}
+
 func TestTheIndexAgreesWithAScan(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -322,7 +361,7 @@ func TestTheIndexUnderAnACL(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	login := func(name, acl string) string {
-		args := []any{"acl", "setuser", name, "reset", "on", ">pw"}
+		args := []any{"acl", "setuser", name, "reset", "resetchannels", "on", ">pw"}
 		for word := range strings.FieldsSeq("~u:1* +scan +type +unlink " + acl) {
 			args = append(args, word)
 		}
@@ -340,10 +379,14 @@ func TestTheIndexUnderAnACL(t *testing.T) {
 	must(t, server.DB(1).Set(bg, "u:2:secret", "v", 0))
 	wantSource(t, r.run("PREFIX u: DEL DRY"), "scan", 0)
 
-	for i, lacking := range []string{"+info", "+subscribe", "+client|tracking"} {
+	for i, lacking := range []string{"+info", "+exists", "+ping", "+subscribe", "+client|tracking"} {
+		scans := server.Calls("scan")
 		r := newRig(t, login(fmt.Sprint("denied", i), strings.Replace(followingACL, lacking, "", 1)), Config{Rules: Ruleset{Index: rules.Prefixes{"u:"}}})
 		r.Serve()
 		redistest.Eventually(t, "the index is off", func() bool { return r.Index().State == follow.Off && follow.Kind(r.Index().Why) == follow.Refused })
+		if server.Calls("scan") != scans {
+			t.Fatalf("without %s it scanned for an index that it cannot keep", lacking)
+		}
 		must(t, server.Client.Set(bg, "u:1", "v", 0))
 		wantSource(t, r.run("PREFIX u: DEL"), "scan", 1)
 	}

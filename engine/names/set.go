@@ -86,6 +86,13 @@ func (s *Set) Add(name string, mark bool) bool {
 	return true
 }
 
+// Has reports whether it has the name.
+func (s *Set) Has(name string) bool {
+	_, l := s.leafOf(name)
+	start, end := l.find(name)
+	return start < end
+}
+
 // markOf returns the byte that holds a name's mark, or nil if it has none.
 func (s *Set) markOf(name string) *byte {
 	_, l := s.leafOf(name)
@@ -110,7 +117,7 @@ func (s *Set) Unmark(name string) {
 func (s *Set) replace(l *leaf, data []byte) {
 	old := l.data
 	if cap(old) == blockBytes && len(data) <= blockBytes {
-		l.data = append(old[:0], data...)
+		l.data = append(l.data[:0], data...)
 		return
 	}
 	l.data = s.blocks.hold(data)

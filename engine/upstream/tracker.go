@@ -35,6 +35,7 @@ type Tracker struct {
 	client *redis.Client
 	pubsub *redis.PubSub
 	pongs  chan struct{}
+	gap    error // that ended Listen, once pongs is closed
 }
 
 // Track subscribes to the names under some prefixes, which must not overlap. The prefix "" stands for all.
@@ -102,17 +103,32 @@ func (t *Tracker) subscribe(ctx context.Context) error {
 	if _, err := t.pubsub.Receive(context.Background()); err != nil {
 		return fmt.Errorf("SUBSCRIBE: %w", err)
 	}
+	if err := t.tryPing(); err != nil {
+		return fmt.Errorf("PING: %w", err)
+	}
 	return nil
+}
+
+// tryPing shows that a barrier can be passed. It drops the messages before the answer, as nobody counts on those yet.
+func (t *Tracker) tryPing() error {
+	err := t.pubsub.Ping(context.Background())
+	for answered := false; err == nil && !answered; {
+		var message any
+		message, err = t.pubsub.Receive(context.Background())
+		_, answered = message.(*redis.Pong)
+	}
+	return err
 }
 
 // Listen passes on names until the first gap, and returns its cause.
 func (t *Tracker) Listen(heard func(names []string)) (err error) {
-	defer close(t.pongs)
 	defer func() {
 		// go-redis takes the shape of a message on trust.
 		if recover() != nil {
 			err = errProtocol
 		}
+		t.gap = err
+		close(t.pongs)
 	}()
 	for {
 		message, err := t.pubsub.Receive(context.Background())
@@ -145,9 +161,14 @@ func (t *Tracker) Barrier() error {
 	for range 2 {
 		t.node.sent.Add(1)
 		if err := t.pubsub.Ping(context.Background()); err != nil {
-			return err
+			t.Close() // Listen knows the first cause
 		}
-		if _, answered := <-t.pongs; !answered {
+		_, answered := <-t.pongs
+		switch {
+		case answered:
+		case late.Stop():
+			return t.gap
+		default:
 			return errors.New("the connection that hears its writes did not answer a PING")
 		}
 	}
