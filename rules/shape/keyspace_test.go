@@ -1,4 +1,4 @@
-package shape
+package shape_test
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ var (
 	vocabulary  = strings.Fields("the how to a best of guide for and in why new top your with easy fast home make build cook rice travel cheap review")
 )
 
-// source makes names from templates such as "user:<name>:cart".
+// source makes names from templates such as "user:<name>:cart". One that starts with "java " is serialized as Java does.
 type source struct{ *rand.Rand }
 
 func newSource(seed uint64) source { return source{rand.New(rand.NewPCG(seed, 1))} }
@@ -41,7 +41,11 @@ func (s source) name() (name string) {
 }
 
 func (s source) fill(template string) string {
-	return placeholder.ReplaceAllStringFunc(template, func(p string) string { return s.value(p[1 : len(p)-1]) })
+	name := placeholder.ReplaceAllStringFunc(template, func(p string) string { return s.value(p[1 : len(p)-1]) })
+	if text, ok := strings.CutPrefix(name, "java "); ok {
+		return "\xac\xed\x00\x05t\x00" + string([]byte{byte(len(text))}) + text
+	}
+	return name
 }
 
 func (s source) value(what string) string {
@@ -53,6 +57,26 @@ func (s source) value(what string) string {
 		return s.text(hexes, 8) + "-" + s.text(hexes, 4) + "-" + s.text(hexes, 4) + "-" + s.text(hexes, 4) + "-" + s.text(hexes, 12)
 	case "md5":
 		return s.text(hexes, 32)
+	case "sha1":
+		return s.text(hexes, 40)
+	case "SHA1":
+		return strings.ToUpper(s.text(hexes, 40))
+	case "sha256":
+		return s.text(hexes, 64)
+	case "unix":
+		return fmt.Sprint(when.Unix())
+	case "base64url":
+		return s.text(base62+"-_", 32)
+	case "php":
+		return s.text(base62+",-", 26)
+	case "jwt":
+		return "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOi" + s.text(base62, 30+s.IntN(40)) + "." + s.text(base62+"-_", 43)
+	case "tenant40":
+		return newSource(s.Uint64N(40)).name()
+	case "tenant400":
+		return newSource(s.Uint64N(400)).name()
+	case "url":
+		return s.fill("<http,https>://<example.com,shop.example.org,m.example.net>") + strings.Repeat("/"+s.value("word"), s.IntN(3)) + s.fill("/<slug>?p=<n>")
 	case "hex8":
 		return s.text(hexes, 8)
 	case "base36":

@@ -1,238 +1,144 @@
-// Package shape groups key names by their shape, for CLEAN.REPORT, in bounded
-// memory. Parts that are variable by their spelling are masked as each name
-// arrives (mask.go); parts that only turn out to have very many values are
-// folded when the table is full and when it is read (fold.go).
+// Package shape groups key names into families, for CLEAN.REPORT, in bounded memory.
+//
+// Names are held until there are enough to learn patterns from (learn.go). The patterns stand in a list, and a key is
+// counted under the first one that it matches (list.go). So a group is always one pattern less some earlier ones:
+// a poor guess can make a poor row, but never a wrong count or selection.
 package shape
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/cespare/xxhash/v2"
 )
 
-// MaxName is the length at which Group.Biggest is cut.
-const MaxName = 1024
+const (
+	// MaxName is the length at which the names of the biggest keys are cut.
+	MaxName = 1024
+
+	maxHeld      = 1 << 15
+	maxHeldBytes = 8 << 20
+	maxRows      = 1000 // over all databases. Top may add as many to each, which a command's words can still hold
+	biggestKeys  = 10
+)
 
 // Key is what is known of one key.
 type Key struct {
 	Name, Type string
+	DB         int
 	Bytes      int64 // -1 if unknown
 	NoTTL      bool
+	TTL        int64  // in milliseconds, unless NoTTL
 	Queue      string // the framework whose queue it belongs to, or ""
-}
-
-// Group sums up the keys of one shape.
-type Group struct {
-	Pattern      string // a Redis glob that matches all of them, and perhaps others; empty for Rest
-	Rest         bool
-	Keys         int64
-	Bytes        int64 // of those whose size is known; -1 if none's is
-	NoTTL        int64
-	Types        []TypeCount // commonest first
-	Biggest      string      // empty if no size is known
-	BiggestBytes int64
-	Queue        string // set if any of them is a queue key
-	// Exact means that of the keys counted, Pattern less Except matches these and no others, and that none is a queue key.
-	Exact  bool
-	Except []string
-}
-
-// TypeCount is how many keys of a group have one type.
-type TypeCount struct {
-	Type string
-	Keys int64
-}
-
-const (
-	maxEntries = 1 << 14
-	maxText    = 3 << 20
-)
-
-type kind struct{ typ, queue string }
-
-// entry counts the keys of one shape and kind.
-type entry struct {
-	shape, biggest            []byte
-	kind                      int
-	keys, noTTL, bytes, worst int64 // worst is the size of biggest
-	order                     uint64
-	spelling                  spelling
-}
-
-// table is a hash table that never allocates after it is made.
-type table struct {
-	entries []entry
-	slots   []uint16 // an index into entries, plus one
-	text    []byte
 }
 
 // Tally counts keys. It is not safe for concurrent use.
 type Tally struct {
-	live, spare table
-	kinds       []kind
-	folder      folder
-	sorted      []*entry
-	shape, name []byte
+	lists     map[int]*list // by database
+	held      []Key         // not yet in any row
+	heldBytes int
+	mostHeld  int
+	total     Group
+	biggest   []Key
 }
 
 // New returns an empty Tally.
 func New() *Tally {
-	t := &Tally{folder: folder{scores: map[uint64]int{}}}
-	t.live.reset()
-	return t
+	return &Tally{lists: map[int]*list{}, mostHeld: maxHeld, total: noKeys}
 }
 
-// Add counts one key and keeps none of its strings.
+// Add counts one key. It keeps its Type and Queue, and at most a copy of its Name.
 func (t *Tally) Add(k Key) {
-	if len(t.live.entries) == maxEntries || len(t.live.text) > maxText-2*MaxName {
-		t.compact()
+	t.total.count(&k)
+	t.rank(k)
+	if t.lists[k.DB] == nil {
+		t.lists[k.DB] = &list{}
 	}
-	id := slices.Index(t.kinds, kind{k.Type, k.Queue})
-	if id < 0 {
-		id, t.kinds = len(t.kinds), append(t.kinds, kind{strings.Clone(k.Type), strings.Clone(k.Queue)})
+	if t.lists[k.DB].countIfUsual(&k) {
+		return
 	}
-	t.shape = mask(t.shape[:0], k.Name)
-	t.name = append(t.name[:0], k.Name[:min(len(k.Name), MaxName)]...)
-	e := entry{shape: t.shape, biggest: t.name, kind: id, keys: 1, bytes: max(k.Bytes, 0), worst: max(k.Bytes, -1), spelling: spellingOf(k.Name)}
-	if k.NoTTL {
-		e.noTTL = 1
-	}
-	t.live.add(&e)
-}
-
-func (t *table) reset() {
-	if t.slots == nil {
-		*t = table{make([]entry, 0, maxEntries), make([]uint16, 2*maxEntries), make([]byte, 0, maxText)}
-	}
-	t.entries, t.text = t.entries[:0], t.text[:0]
-	clear(t.slots)
-}
-
-func (t *table) add(e *entry) {
-	for h := xxhash.Sum64(e.shape) + uint64(e.kind); ; h++ {
-		slot := &t.slots[h%(2*maxEntries)]
-		if *slot == 0 {
-			t.entries = append(t.entries, entry{shape: t.keep(e.shape), kind: e.kind, worst: -1})
-			*slot = uint16(len(t.entries))
-		}
-		if to := &t.entries[*slot-1]; to.kind == e.kind && bytes.Equal(to.shape, e.shape) {
-			if to.add(e) {
-				to.biggest = t.keep(e.biggest)
-			}
-			return
-		}
+	k.Name = strings.Clone(k.Name)
+	t.held = append(t.held, k)
+	t.heldBytes += len(k.Name)
+	if len(t.held) >= t.mostHeld || t.heldBytes >= maxHeldBytes {
+		t.makeRoom()
 	}
 }
 
-func (t *table) keep(s []byte) []byte {
-	t.text = append(t.text, s...)
-	return t.text[len(t.text)-len(s):]
-}
-
-// add sums o into e, and reports whether o has the bigger key.
-func (e *entry) add(o *entry) bool {
-	bigger := o.worst > e.worst
-	e.keys, e.noTTL, e.bytes, e.worst = e.keys+o.keys, e.noTTL+o.noTTL, e.bytes+o.bytes, max(e.worst, o.worst)
-	e.spelling.add(&o.spelling)
-	return bigger
-}
-
-// compact frees at least half of the table. Where folding is not enough, the
-// shapes with the fewest keys lose their ends.
-func (t *Tally) compact() {
-	t.sorted = t.sorted[:0]
-	for i := range t.live.entries {
-		t.sorted = append(t.sorted, &t.live.entries[i])
+func (t *Tally) rank(k Key) {
+	at := len(t.biggest)
+	for at > 0 && k.Bytes > t.biggest[at-1].Bytes {
+		at--
 	}
-	t.folder.fold(t.sorted, 0)
-	t.merge()
-	for few := int64(1); len(t.live.entries) > maxEntries/2 || len(t.live.text) > maxText/2; few += 1 + few/2 {
-		for i := range t.live.entries {
-			if e := &t.live.entries[i]; e.keys <= few && len(e.shape) > 0 {
-				n := len(e.shape) * 2 / 3
-				for n > 0 && kinds[e.shape[n-1]]&separator == 0 {
-					n--
-				}
-				e.shape = wildcard(e.shape[:n])
-			}
-		}
-		t.merge()
+	if at < biggestKeys && k.Bytes >= 0 {
+		k.Name = cut(k.Name)
+		t.biggest = slices.Insert(t.biggest, at, k)
+		t.biggest = t.biggest[:min(len(t.biggest), biggestKeys)]
 	}
 }
 
-// merge joins the entries whose shapes have become the same.
-func (t *Tally) merge() {
-	t.spare.reset()
-	for i := range t.live.entries {
-		t.spare.add(&t.live.entries[i])
-	}
-	t.live, t.spare = t.spare, t.live
-}
+func cut(name string) string { return strings.Clone(name[:min(len(name), MaxName)]) }
 
-// Top returns the n biggest groups, by bytes and then by keys, and one Rest
-// group if keys are left. Names with no stable word are always in Rest: a
-// pattern such as * or *:* would match far more than them. Top changes nothing.
-func (t *Tally) Top(n int) []Group {
-	es := make([]*entry, len(t.live.entries))
-	for i, e := range t.live.entries {
-		e.shape = bytes.Clone(e.shape)
-		es[i] = &e
-	}
-	(&folder{scores: map[uint64]int{}}).fold(es, 0)
-
-	byPattern := map[string][]*entry{}
-	var rest []*entry
-	for _, e := range es {
-		if !slices.ContainsFunc(e.shape, func(c byte) bool { return c > learned && kinds[c]&separator == 0 }) {
-			rest = append(rest, e)
+// makeRoom gives rows to the larger families. The smallest stay held, since more names may yet show their shape.
+func (t *Tally) makeRoom() {
+	var leaving []family
+	var kept []Key
+	t.heldBytes = 0
+	for _, f := range slices.Backward(learn(t.held)) {
+		if len(f.keys) >= few || len(kept) > t.mostHeld/4 || t.heldBytes+f.nameBytes > maxHeldBytes/4 {
+			leaving = append(leaving, f)
 			continue
 		}
-		pattern := glob(e.shape)
-		byPattern[pattern] = append(byPattern[pattern], e)
+		t.heldBytes += f.nameBytes
+		for _, k := range f.keys {
+			kept = append(kept, *k)
+		}
 	}
-	groups := make([]Group, 0, len(byPattern))
-	for pattern, es := range byPattern {
-		groups = append(groups, t.group(pattern, es))
+	slices.Reverse(leaving)
+	room := maxRows
+	for _, l := range t.lists {
+		room -= len(l.rows)
 	}
-	slices.SortFunc(groups, func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Keys, a.Keys), cmp.Compare(a.Pattern, b.Pattern))
-	})
-	n = min(max(n, 0), len(groups))
-	for _, g := range groups[n:] {
-		rest = append(rest, byPattern[g.Pattern]...)
+	for _, db := range slices.Sorted(maps.Keys(t.lists)) {
+		room -= t.lists[db].admit(db, leaving, room)
 	}
-	top := slices.Clone(groups[:n])
-	for i := range min(n, maxIsolated) {
-		top[i].Except, top[i].Exact = t.isolate(byPattern[top[i].Pattern], es)
-	}
-	if len(rest) > 0 {
-		top = append(top, t.group("", rest))
-	}
-	return top
+	clear(t.held)
+	t.held = append(t.held[:0], kept...)
 }
 
-func (t *Tally) group(pattern string, es []*entry) Group {
-	g := Group{Pattern: pattern, Rest: pattern == ""}
-	sum := entry{worst: -1}
-	types := map[string]int64{}
-	for _, e := range es {
-		if sum.add(e) {
-			sum.biggest = e.biggest
+// Total sums up every key, of all databases. It has no pattern.
+func (t *Tally) Total() Group { return t.total.sorted() }
+
+// Biggest returns the ten biggest keys of known size, biggest first.
+func (t *Tally) Biggest() []Key { return slices.Clone(t.biggest) }
+
+// Top returns the n biggest groups, by bytes and then by keys, and then a Rest group for each database
+// that has keys left. It changes nothing.
+func (t *Tally) Top(n int) []Group {
+	families := learn(t.held)
+	var groups []Group
+	for db, l := range t.lists {
+		l = l.clone()
+		l.admit(db, families, maxRows)
+		groups = append(groups, l.groups(db)...)
+	}
+	slices.SortFunc(groups, func(a, b Group) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Keys, a.Keys), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.DB, b.DB))
+	})
+	var top []Group
+	rests := map[int]*Group{}
+	for _, g := range groups {
+		if !g.Rest && len(top) < n {
+			top = append(top, g)
+			continue
 		}
-		types[t.kinds[e.kind].typ] += e.keys
-		g.Queue = max(g.Queue, t.kinds[e.kind].queue)
+		if rests[g.DB] == nil {
+			rests[g.DB] = &Group{Rest: true, DB: g.DB, Bytes: -1, BiggestBytes: -1}
+		}
+		rests[g.DB].add(&g)
 	}
-	g.Keys, g.NoTTL, g.Bytes, g.Biggest, g.BiggestBytes = sum.keys, sum.noTTL, sum.bytes, string(sum.biggest), sum.worst
-	if sum.worst < 0 {
-		g.Bytes = -1
+	for _, db := range slices.Sorted(maps.Keys(rests)) {
+		top = append(top, rests[db].sorted())
 	}
-	for _, typ := range slices.Sorted(maps.Keys(types)) {
-		g.Types = append(g.Types, TypeCount{typ, types[typ]})
-	}
-	slices.SortStableFunc(g.Types, func(a, b TypeCount) int { return cmp.Compare(b.Keys, a.Keys) })
-	return g
+	return top
 }
