@@ -35,16 +35,33 @@ func asBaseline(c contender) contender {
 	}}
 }
 
+// sidecarLog's lines may be read while the process runs.
+type sidecarLog struct {
+	text  bytes.Buffer
+	lines atomic.Int64
+}
+
+func (l *sidecarLog) Write(p []byte) (int, error) {
+	l.lines.Add(int64(bytes.Count(p, []byte("\n"))))
+	return l.text.Write(p)
+}
+
+// command runs a subcommand of redsweep on the trial's servers.
+func (t *trial) command(name string, args ...string) *exec.Cmd {
+	line := []string{name, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}
+	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append(line, args...)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
+	return cmd
+}
+
 // serve starts a sidecar for this trial alone, so that its peak memory is this trial's.
 func (t *trial) serve(extraArgs ...string) *redis.Client {
 	l := got(net.Listen("tcp", "127.0.0.1:0"))
 	addr := l.Addr().String()
 	must(l.Close())
 
-	var log bytes.Buffer
-	cmd := exec.Command(cmp.Or(t.program, t.redsweep), append([]string{"serve", "--listen", addr, "--upstream", "redis://" + t.addrs[0], "--state-dir", t.scope.TempDir()}, extraArgs...)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REDSWEEP_") })
-	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd := t.command("serve", append([]string{"--listen", addr}, extraArgs...)...)
+	cmd.Stdout, cmd.Stderr = &t.log, &t.log
 	exited, stop, err := redistest.Spawn(cmd)
 	must(err)
 	t.scope.Cleanup(func() { t.rssMB = stopAndWeigh(cmd, stop) / 1e6 })
@@ -52,29 +69,35 @@ func (t *trial) serve(extraArgs ...string) *redis.Client {
 	redistest.Eventually(t.scope, "the sidecar listens", func() bool {
 		select {
 		case <-exited:
-			t.scope.Fatalf("the sidecar exited: %s", &log)
+			t.scope.Fatalf("the sidecar exited: %s", &t.log.text)
 		default:
 		}
 		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
 	})
-	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, ReadTimeout: -1, PoolSize: clients, DisableIdentity: true})
+	c := redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, MaxRetries: -1, ReadTimeout: -1, PoolSize: 2 * clients, DisableIdentity: true})
 	t.scope.Cleanup(func() { _ = c.Close() })
 	must(c.Ping(ctx).Err())
 	return c
 }
 
 // stopAndWeigh ends a process and returns its peak resident bytes.
-func stopAndWeigh(cmd *exec.Cmd, stop func()) (peak float64) {
+func stopAndWeigh(cmd *exec.Cmd, stop func()) float64 {
 	// On Linux, a child's rusage includes what its parent held at the fork.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	peak, err := peakBytes(cmd)
 	stop()
 	if err != nil {
 		return float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
+	return peak
+}
+
+// peakBytes is the most that a living process has had resident, on Linux.
+func peakBytes(cmd *exec.Cmd) (peak float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	_, _ = fmt.Sscan(rest, &peak)
-	return peak * 1024
+	return peak * 1024, err
 }
 
 // job times one sweep, which must end as done with the given count in one field of its status.

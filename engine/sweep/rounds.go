@@ -139,7 +139,7 @@ func (s *Sweep) begin(ctx context.Context, topology *upstream.Topology) (err err
 			return fmt.Errorf("the backup could not be started: %w", err)
 		}
 	}
-	return nil
+	return s.introduce(ctx, topology)
 }
 
 func (s *Sweep) unfinished() error {
