@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/redsweep/redsweep/rules/shape"
+)
 
 // Jobs returns the jobs under way and then those that have ended, each newest first.
 func (e *Engine) Jobs() []Status {
@@ -77,8 +81,12 @@ func (e *Engine) forget(j *job) {
 // bulk estimates the bytes that shrink frees.
 func (s *Status) bulk() int {
 	const perText, perRow = 32, 256
-	n := len(s.Command) + perRow*len(s.Groups)
-	for _, texts := range [][]string{s.Sample, s.Warnings} {
+	n := len(s.Command) + (perRow+shape.MaxName)*(len(s.Groups)+len(s.Biggest))
+	lists := [][]string{s.Sample, s.Warnings}
+	for _, g := range s.Groups {
+		lists = append(lists, g.Except, g.Select)
+	}
+	for _, texts := range lists {
 		for _, text := range texts {
 			n += perText + len(text)
 		}
@@ -90,6 +98,7 @@ func (s *Status) bulk() int {
 }
 
 func (s *Status) shrink() {
-	s.Command, s.Sample, s.Groups, s.Rules = abridge(s.Command), nil, nil, nil
+	s.Command, s.Sample, s.Rules = abridge(s.Command), nil, nil
+	s.Groups, s.Biggest, s.Leak, s.Advice = nil, nil, nil, nil
 	s.Warnings = []string{"only the totals of this job are left; newer jobs needed the room"}
 }

@@ -67,7 +67,7 @@ func (e *Engine) Parse(from Sender, c Command) (*Order, error) {
 
 func (e *Engine) parse(set *ruleset, from Sender, c Command, now time.Time) (*Order, error) {
 	env := rules.Env{Now: now, Location: set.Location}
-	site := rules.Site{Named: set.Named, DB: e.config.Upstream.DB()}
+	site := rules.Site{Named: set.Named, DB: e.config.Upstream.DB(), Anywhere: !e.config.Upstream.NamesDB(), Selected: from.Selected}
 	if from.Selected {
 		site.SessionDB = from.DB
 	} else if site.DB != 0 {
@@ -80,7 +80,8 @@ func (e *Engine) parse(set *ruleset, from Sender, c Command, now time.Time) (*Or
 	}
 	request.Dry = request.Dry || c.Dry
 	o := &Order{Request: request, Sender: from, command: c, rules: set, site: site, env: env, drafts: e.config.Review.Draft != nil}
-	o.fingerprint = sha256.Sum256(fmt.Appendf(nil, "%q %d %d %t %q %q", from.User, o.site.SessionDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
+	oneDB := c.Form == rules.Report && from.Selected
+	o.fingerprint = sha256.Sum256(fmt.Appendf(nil, "%q %d %t %d %t %q %q", from.User, o.site.SessionDB, oneDB, c.Form, o.Dry, c.Undo, clauses(c.Words)))
 	return o, nil
 }
 

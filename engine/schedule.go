@@ -47,7 +47,9 @@ func (e *Engine) keepSchedules() {
 		}
 		now := time.Now().Round(0)
 		if named != nil && !now.Before(due) {
-			e.working.Go(func() { e.runDue(set, due, named) })
+			for _, together := range intoJobs(named) {
+				e.working.Go(func() { e.runDue(set, due, together) })
+			}
 			now = due // other rules may have come due since
 			oldest := time.Now().Add(-mostLate).Round(0)
 			if now.Before(oldest) {
@@ -77,6 +79,22 @@ func (set *ruleset) next(after time.Time) (due time.Time, named []rules.Named) {
 		}
 	}
 	return due, named
+}
+
+// intoJobs gives each report a job of its own, and the other rules one together.
+func intoJobs(named []rules.Named) (jobs [][]rules.Named) {
+	var others []rules.Named
+	for _, n := range named {
+		if n.Form == rules.Report {
+			jobs = append(jobs, []rules.Named{n})
+		} else {
+			others = append(others, n)
+		}
+	}
+	if others != nil {
+		jobs = append(jobs, others)
+	}
+	return jobs
 }
 
 // runDue runs, as one job, those of the rules that fall to this sidecar.

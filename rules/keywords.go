@@ -109,8 +109,10 @@ var Keywords = []Keyword{
 	{"EXACT", nil, Modifier, Clean, false, "EXPIRE sets the TTL even where that lengthens it", modifies(action.Exact)},
 	{"IGNOREGROUP", []string{"name"}, Modifier, Clean, true, "XTRIM does not wait for this consumer group", modifies(action.IgnoreGroup)},
 
-	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more",
+	{"TOP", []string{"n"}, Option, Report, false, "how many groups to list (20); the rest make one more for each database",
 		func(p *parser, v []string) error { return count(&p.rule.Top, v[0], 1, 1000) }},
+	{"ESTIMATE", nil, Option, Report, false, "answer at once from a sample, with margins; it may miss a few huge keys",
+		func(p *parser, _ []string) error { p.rule.Estimate = true; return nil }},
 	{"LIMIT", []string{"n"}, Option, sweeps, false, "change (or report on) no more than n keys, over all shards and databases",
 		func(p *parser, v []string) error { return count(&p.rule.Limit, v[0], 1, math.MaxInt64) }},
 	{"RATE", []string{"n"}, Option, sweeps | Undo | Resume, false, "change (or report on) no more than n keys a second",

@@ -23,6 +23,8 @@ const SecondLook = time.Second
 // checkLive says why a rule cannot be live.
 func (n Named) checkLive(r *Rule) error {
 	switch {
+	case n.Form == Report:
+		return errors.New("a report cannot be live, as it needs every key; give it a schedule instead")
 	case len(n.Args) > 0:
 		return errors.New("a live rule cannot have args, as nobody would give their values")
 	case r.Uses(fact.Idle):

@@ -13,8 +13,8 @@ import (
 // Named is a rule as a file gives it. Each job parses it anew, with that job's time and args.
 type Named struct {
 	Name     string
-	Form     Form     // Clean or Enforce
-	Words    []string // what would follow CLEAN.RUN or ENFORCE.TTL
+	Form     Form     // Clean, Enforce or Report
+	Words    []string // what would follow the command's name
 	Args     []string
 	DryRun   bool
 	Schedule string
@@ -110,7 +110,6 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 	var names, taken []string
 	for _, n := range named {
 		names = append(names, n.Name)
-		exact := slices.ContainsFunc(q.names, func(g *Glob) bool { return len(g.rest) == 0 && g.prefix == n.Name })
 		if !q.names.Match(n.Name) {
 			continue
 		}
@@ -118,7 +117,7 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 		for _, arg := range n.Args {
 			if value, ok := q.args[arg]; ok {
 				env.Args[arg] = value
-			} else if exact {
+			} else if q.spells(n.Name) {
 				return nil, fmt.Errorf("rule %s needs ARG %s value", text.Brief(n.Name), text.Brief(arg))
 			}
 		}
@@ -148,5 +147,28 @@ func (q *Request) choose(named []Named, env Env) ([]*Rule, error) {
 	if len(chosen) == 0 {
 		return nil, errors.New("every rule that matches needs an ARG; CLEAN.RULES lists them")
 	}
-	return chosen, nil
+	return q.leaveOutReports(chosen)
+}
+
+// spells reports whether the request has the rule's exact name.
+func (q *Request) spells(name string) bool {
+	return slices.ContainsFunc(q.names, func(g *Glob) bool { return len(g.rest) == 0 && g.prefix == name })
+}
+
+// leaveOutReports keeps a report from sharing a job: it sees protected keys, and may see only a sample.
+func (q *Request) leaveOutReports(chosen []*Rule) (kept []*Rule, err error) {
+	if len(chosen) == 1 {
+		return chosen, nil
+	}
+	for _, r := range chosen {
+		if r.form != Report {
+			kept = append(kept, r)
+		} else if q.spells(r.Name) {
+			return nil, fmt.Errorf("rule %s is a report, and cannot run together with other rules", text.Brief(r.Name))
+		}
+	}
+	if kept == nil {
+		return nil, errors.New("these rules are reports, which run one at a time; name one of them")
+	}
+	return kept, nil
 }

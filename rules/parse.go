@@ -135,7 +135,7 @@ func splitClauses(form Form, words []string, named bool) ([]clause, error) {
 // swallowed spots a keyword that stands alone in a value's place, as when a script's variable was unset.
 func swallowed(k Keyword, value string) bool {
 	row := findKeyword(value)
-	if row < 0 || len(Keywords[row].Args) > 0 || Keywords[row].Group == Action {
+	if row < 0 || len(Keywords[row].Args) > 0 || Keywords[row].Group == Action || Keywords[row].Forms == Report {
 		return false
 	}
 	// Keys and rules may well be named backup or async.
@@ -160,6 +160,8 @@ func (p *parser) finish() error {
 		return errors.New("ARG goes only with RULE")
 	case len(r.match) == 0 && r.form&(Report|Undo) == 0 && !r.listed:
 		return errors.New("say which keys, with MATCH glob or PREFIX text, or with KEY name")
+	case r.Estimate && r.Limit > 0:
+		return errors.New("LIMIT cannot go with ESTIMATE, which chooses the size of its own sample")
 	case r.action == nil:
 		return fmt.Errorf("say what to do, with one of %s", strings.Join(keywordNames(func(k Keyword) bool { return k.Group == Action }), ", "))
 	case len(r.match) == 0:

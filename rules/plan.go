@@ -44,6 +44,8 @@ type Site struct {
 	DB        int  // the upstream URL's database, for named rules
 	SessionDB int  // for a rule given in the command; -1 if the client must say DB
 	List      List // if not nil, the only names that the job may meet
+	// Anywhere means that the URL names no database, and Selected that the client has chosen one.
+	Anywhere, Selected bool
 }
 
 // List is names, each given once, that may be too many for memory. It is safe for concurrent use.
@@ -78,10 +80,17 @@ func (q *Request) Plan(site Site, env Env) (*Plan, error) {
 			return nil, err
 		}
 		db = site.DB
+		if p.Rules[0].form == Report {
+			p.Form = Report
+		}
 	}
 	p.Dry = q.Dry || !slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.Writes() && !r.DryRun })
 	sampleSaid := slices.ContainsFunc(q.said, func(k Keyword) bool { return k.Name == "SAMPLE" })
+	everywhere := p.Form == Report && site.Anywhere && (p.Named || !site.Selected) && site.List == nil
 	for i, r := range p.Rules {
+		if !r.DBs.Chosen() && everywhere {
+			r.DBs = Databases{All: true, Implied: true}
+		}
 		if !r.DBs.Chosen() && q.Form != Undo {
 			if db < 0 {
 				return nil, errors.New("say which database with DB: the upstream URL names one other than 0, and this connection never sent SELECT")

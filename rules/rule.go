@@ -46,6 +46,7 @@ type Options struct {
 	Load        int
 	Sample      int
 	Top         int
+	Estimate    bool
 	Backup      bool
 	Force       safeguard.Set
 	Spare       safeguard.Set // safeguards whose keys the user expects

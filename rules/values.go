@@ -17,6 +17,8 @@ const maxDB = 65535
 type Databases struct {
 	All  bool
 	List []int // ascending
+	// Implied means that nobody asked for All, so a database that is denied may be left out.
+	Implied bool
 }
 
 // Chosen reports whether DB was said.

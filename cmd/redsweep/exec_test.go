@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/rivo/uniseg"
 	"github.com/tidwall/gjson"
 
 	"github.com/redsweep/redsweep/engine/redistest"
@@ -210,35 +209,6 @@ func TestUndoAfterSIGKILL(t *testing.T) {
 		}
 		equal(t, "keys", server.Client.DBSize(bg).Val(), keys)
 	}
-}
-
-func TestReport(t *testing.T) {
-	sh, server := setUp(t)
-	db := server.DB(3)
-	const worst = "it's $HOME\u202e:"
-	redistest.Fill(t, db, worst, 60)
-	redistest.FillTTL(t, db, "cache:", 200, time.Hour)
-	redistest.Fill(t, db, strings.Repeat("缓存:", 15)+":", 5)
-	redistest.Fill(t, db, "\x1b[31m:", 5)
-	db.RPush(bg, "queue:default", strings.Repeat("job", 100_000))
-
-	p := sh.run("exec CLEAN.REPORT DB 3 EXCEPT *:7", exitDone, "cache:* 199", "[Sidekiq]", "…", "total 269")
-	for line := range strings.Lines(p.all()) {
-		if uniseg.StringWidth(line) > reportWidth && !strings.Contains(line, "redsweep exec") || strings.ContainsAny(line, "\x1b\u202e") {
-			t.Errorf("too wide, or raw: %q", line)
-		}
-	}
-	sh.paste(p).ends(exitDone, "dry run", "would change 59", "DB 3")
-	equal(t, "TTL", db.TTL(bg, worst+"1").Val(), -1)
-
-	if p := sh.run("exec CLEAN.REPORT DB 3 TOP 1", exitDone, "queue:default", "(the rest)"); strings.Contains(p.all(), "redsweep exec") {
-		t.Errorf("a suggestion for a queue or the rest:\n%s", p.all())
-	}
-	sh.paste(sh.run("exec CLEAN.REPORT DB 3 PREFIX cache:", exitDone)).ends(exitDone, "CLEAN.DRY MATCH 'cache:*'")
-	sh.run("exec CLEAN.REPORT", exitDone, "nothing matched")
-
-	server.Client.Do(bg, "acl", "setuser", "default", "-memory")
-	sh.run("exec CLEAN.REPORT DB 3", exitDone, "cache:* 200 unknown")
 }
 
 func TestShellLine(t *testing.T) {

@@ -49,11 +49,7 @@ func (s *sidecar) printOutcome(out outcome, again []string) {
 	}
 	if job.Form == rules.Report {
 		s.printHeadline(job)
-		printReport(job.Groups)
-		printWarnings(os.Stdout, job)
-		if words := s.suggestion(job, out.words[1:]); words != nil {
-			fmt.Printf("To try on the worst group (it writes nothing):\n  %s\n", shellLine(slices.Concat(again, words)...))
-		}
+		printReport(job, again)
 		return
 	}
 	s.printJob(job)

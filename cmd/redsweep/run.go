@@ -114,7 +114,10 @@ type runResult struct {
 func (c *config) run(ctx context.Context, groups []*group, dry, asJSON bool, again []string) error {
 	result := runResult{PassedOver: []string{}}
 	for _, r := range c.rules {
-		if len(r.Args) > 0 {
+		if r.Form == rules.Report && len(c.rules) > 1 {
+			result.PassedOver = append(result.PassedOver, r.Name)
+			printError(fmt.Sprintf("passed over the rule %s: a report runs by its schedule, or alone", text.Quote(r.Name)))
+		} else if len(r.Args) > 0 {
 			result.PassedOver = append(result.PassedOver, r.Name)
 			printError(fmt.Sprintf("passed over the rule %s, which needs ARG %s", text.Quote(r.Name), text.Join(r.Args)))
 		}

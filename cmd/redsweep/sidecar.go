@@ -20,12 +20,11 @@ import (
 
 // sidecar is the whole command table on one upstream, with or without a server before it.
 type sidecar struct {
-	up       *upstream.Upstream
-	batcher  *upstream.Batcher
-	engine   *engine.Engine
-	table    *command.Table
-	location *time.Location
-	review   engine.Review
+	up      *upstream.Upstream
+	batcher *upstream.Batcher
+	engine  *engine.Engine
+	table   *command.Table
+	review  engine.Review
 }
 
 // newSidecar contacts nobody. adjust, if not nil, has the last word on the engine's configuration.
@@ -34,7 +33,7 @@ func (c *config) newSidecar(named format.Server, chosen []format.Rule, adjust fu
 	if err != nil {
 		return nil, err
 	}
-	s := &sidecar{location: c.Timezone}
+	s := &sidecar{}
 	s.up, err = upstream.Open(reach)
 	if err != nil {
 		return nil, err
@@ -85,7 +84,8 @@ func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) ou
 	defer context.AfterFunc(ctx, s.engine.Interrupt)()
 	answer := make(chan outcome)
 	session := command.LocalSession(s.up.DB())
-	session.OneShot = true
+	session.OneShot, session.Selected = true, s.up.NamesDB()
+	defer s.offerEstimate().Stop()
 	go func() {
 		out := outcome{words: words, reply: s.table.Do(context.Background(), session, words...)}
 		if jobs := s.engine.Jobs(); len(jobs) > 0 {

@@ -33,28 +33,20 @@ func printError(message string) {
 	fmt.Fprintln(os.Stderr, "redsweep:", strings.Join(lines, "\n"))
 }
 
-// clip cuts text to a width on a terminal.
-func clip(text string, width int) string {
-	if uniseg.StringWidth(text) <= width {
-		return text
-	}
-	kept := ""
-	for parts := uniseg.NewGraphemes(text); parts.Next() && uniseg.StringWidth(kept)+parts.Width() < width; {
-		kept += parts.Str()
-	}
-	return kept + "…"
-}
-
 const columnGap = "  "
 
-// columnWidths measures cells as a terminal shows them.
+// cellWidth measures the last line of a cell, as a terminal shows it.
+func cellWidth(cell string) int {
+	return uniseg.StringWidth(cell[strings.LastIndexByte(cell, '\n')+1:])
+}
+
 func columnWidths(rows [][]string) (widths []int) {
 	for _, row := range rows {
 		for i, cell := range row {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], uniseg.StringWidth(cell))
+			widths[i] = max(widths[i], cellWidth(cell))
 		}
 	}
 	return widths
@@ -66,7 +58,7 @@ func printColumns(indent string, rows [][]string, right ...int) {
 	for _, row := range rows {
 		line := indent
 		for i, cell := range row {
-			pad := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
+			pad := strings.Repeat(" ", widths[i]-cellWidth(cell))
 			if slices.Contains(right, i) {
 				line += pad + cell + columnGap
 			} else {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
-	"github.com/redsweep/redsweep/rules/shape"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -26,6 +25,7 @@ type ledger struct {
 	plan      *rules.Plan
 	onChange  func(name string)
 	wantNames atomic.Bool
+	reporter  *reporter
 
 	mu          sync.Mutex
 	source      string
@@ -33,7 +33,6 @@ type ledger struct {
 	byDB        map[int][]Counts // by rule
 	sample      []string
 	sampleBytes int
-	shapes      *shape.Tally
 	sentences   []string
 	remarks     []*remark
 	concluded   bool
@@ -60,9 +59,7 @@ func newLedger(plan *rules.Plan, config Config) *ledger {
 	default:
 		l.source = "scan"
 	}
-	if plan.Form == rules.Report {
-		l.shapes = shape.New()
-	}
+	l.reporter = newReporter(plan, config)
 	return l
 }
 
@@ -109,9 +106,7 @@ func (l *ledger) take(t *tally) {
 		}
 	}
 	l.wantNames.Store(l.wantsSample() || l.onChange != nil)
-	for _, key := range t.shapes {
-		l.shapes.Add(key)
-	}
+	l.reporter.add(t.shapes, t.sample)
 }
 
 func (l *ledger) wantsSample() bool {
@@ -172,6 +167,10 @@ func (l *ledger) conclude(limited bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.concluded = true
+	estimated := l.reporter.conclude()
+	if estimated != "" {
+		l.source, l.sentences = "sample", append(l.sentences, estimated)
+	}
 	if c := l.total; c.Matched+c.Protected == 0 && l.firstError == nil && len(l.sentences) == 0 && !limited {
 		why := "nothing matched"
 		if c.Scanned == 0 && c.Absent > 0 {
@@ -203,9 +202,6 @@ func (l *ledger) status() Status {
 			}
 		}
 		s.Rules = append(s.Rules, own)
-	}
-	if l.shapes != nil {
-		s.Groups = l.shapes.Top(l.plan.Top)
 	}
 	return s
 }

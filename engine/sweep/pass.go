@@ -21,6 +21,7 @@ type pass struct {
 	rules    rules.Pass
 	stops    []stop
 	hints    source.Hints
+	sample   *sample // nil unless its names are one
 
 	source  source.Source // nil once it has no more pages
 	unsent  *source.Page
@@ -53,8 +54,12 @@ func newPass(ctx context.Context, job *job, server *server, lane *pace.Lane, pro
 	return p
 }
 
-// search finds names by their patterns: in the index if it can, and otherwise by a scan.
+// search finds names by their patterns: in a sample if that will do, in the index if it can, and otherwise by a scan.
 func (p *pass) search(ctx context.Context) source.Source {
+	sample := p.sampleSource()
+	if sample != nil {
+		return sample
+	}
 	job, info := p.job, p.server.info
 	scan := source.NewScan(p.lane, p.db, &p.rules, &p.hints)
 	scan.AskSize = info.Keyspace == nil

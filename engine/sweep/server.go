@@ -29,6 +29,8 @@ type server struct {
 	refusesGuards bool
 	// repointed means that it has been made a replica or a primary by a command. It is asked only if idle times matter.
 	repointed bool
+	// oneDatabase means that a report which was given no database can reach only the first.
+	oneDatabase bool
 
 	redirected      atomic.Bool  // some key was not there to be had
 	restorable      atomic.Int64 // the largest DUMP that it is known to take

@@ -11,7 +11,6 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
 )
 
 const (
@@ -224,8 +223,8 @@ func (sh *shard) examine(ctx context.Context, info upstream.Info, mark upstream.
 	if job.trial.wouldSpoil(job.plan, info.NoTouch) {
 		job.limits.enough.Store(true)
 	}
-	if job.plan.Form == rules.Report && !s.can.Memory {
-		job.ledger.explain("sizes are unknown, because the server lacks MEMORY USAGE or denies it to our user")
+	if err := sh.examineForReport(ctx, s); err != nil {
+		return err
 	}
 	sh.server = s
 	return nil
@@ -254,6 +253,7 @@ func (sh *shard) startOver() {
 func (sh *shard) retire() error {
 	sh.witness.close()
 	sh.pass.abandon()
+	sh.job.ledger.reporter.forget(sh.lane.Node)
 	if sh.server == nil {
 		return nil
 	}
@@ -264,6 +264,9 @@ func (sh *shard) retire() error {
 func (sh *shard) databases() []int {
 	if sh.job.undo != nil {
 		return sh.job.undo.DBs
+	}
+	if sh.server.oneDatabase {
+		return []int{0}
 	}
 	const most = 1 << 16
 	chosen, known := sh.job.plan.Databases(), sh.server.info.Keyspace

@@ -1,9 +1,5 @@
 package sweep
 
-import (
-	"github.com/redsweep/redsweep/rules/shape"
-)
-
 // Counts are a sweep's totals, or one rule's.
 type Counts struct {
 	Scanned, Matched, Changed int64
@@ -48,11 +44,11 @@ type Status struct {
 	// Counts count each key once. In a job that writes, they leave out rules with dry_run.
 	Counts
 	Rules    []RuleCounts // in the plan's order
-	Source   string       // of its names: scan, index, keys, live or backup
+	Source   string       // of its names: scan, index, keys, live, sample or backup
 	Progress int          // 0 to 100, estimated
 	// Limited means that LIMIT left some key unchanged.
 	Limited  bool
 	Sample   []string
-	Warnings []string      // sentences, safe to print
-	Groups   []shape.Group // of a report
+	Warnings []string // sentences, safe to print
+	Report
 }

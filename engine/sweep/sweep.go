@@ -160,6 +160,7 @@ func (s *Sweep) reportStranded() {
 func (s *Sweep) Status() Status {
 	status := s.job.ledger.status()
 	status.Limited = s.job.limits.limited.Load()
+	status.Report = s.job.ledger.reporter.report(status.Progress == 100 && !status.Limited && status.Errors == 0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	percents := 0

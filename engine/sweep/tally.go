@@ -3,7 +3,6 @@ package sweep
 import (
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/rules"
-	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/safeguard"
 	"github.com/redsweep/redsweep/rules/shape"
 )
@@ -62,6 +61,7 @@ type tally struct {
 	byRule  []Counts // by position in the pass
 	changed []string
 	shapes  []shape.Key
+	sample  *sample // that they are of, or nil
 	review  Review
 }
 
@@ -145,10 +145,6 @@ func (t *tally) selected(it *item) {
 }
 
 func (t *tally) report(it *item) {
-	key := shape.Key{Name: it.Name, Type: it.Type, Bytes: -1, NoTTL: it.Persistent, Queue: it.Queue}
-	if it.Has(fact.Size) {
-		key.Bytes = it.Size
-	}
-	t.shapes = append(t.shapes, key)
+	t.shapes = append(t.shapes, reportedKey(it))
 	it.forRule.claim, it.forJob.claim = spent, spent
 }

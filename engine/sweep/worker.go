@@ -53,6 +53,7 @@ func newWorker(p *pass) *worker {
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
 		tally: newTally(job, p.db, &p.rules),
 	}
+	w.settler.tally.sample = p.sample
 	w.stepper = &stepper{
 		session: session, settler: w.settler, claimant: w.claimant, trial: job.trial,
 		judge:     newJudge(job, p.server, p.db),

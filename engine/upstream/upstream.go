@@ -47,6 +47,7 @@ type Upstream struct {
 	master       string // the Sentinel service's name
 	sentinel     redis.Options
 	name         string
+	namesDB      bool
 	passwordFile string
 	topology     atomic.Pointer[Topology]
 	settling     Fresh[*Topology]
@@ -109,6 +110,7 @@ func Open(config Config) (*Upstream, error) {
 		master: query.Get("master_name"), name: cmp.Or(config.ClientName, "redsweep"),
 		passwordFile: config.PasswordFile,
 	}
+	u.namesDB = query.Has("db") || parsed.Scheme != "unix" && strings.Trim(parsed.Path, "/") != ""
 	u.sentinel.Username, u.sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
 	if u.passwordFile == "" {
 		return u, nil
@@ -126,6 +128,9 @@ func Open(config Config) (*Upstream, error) {
 
 // DB is the database that the URL names.
 func (u *Upstream) DB() int { return u.options.DB }
+
+// NamesDB reports whether the URL has a database, be it 0.
+func (u *Upstream) NamesDB() bool { return u.namesDB }
 
 // Credentials are the user name and password that we give upstream, as they were at Open.
 func (u *Upstream) Credentials() (user, password string) {

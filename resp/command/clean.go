@@ -53,9 +53,12 @@ func CleanRows(e *engine.Engine) []Row {
 		}),
 		withGrammar(rules.Report, Row{
 			Name: "CLEAN.REPORT", Summary: "Group keys by the shape of their names, biggest first.",
-			Help: "It writes nothing. The status has `groups`, each with `pattern` (ready for MATCH; null for the rest), `keys`, " +
-				"`bytes` (null if the server will not tell), `no_ttl`, `types`, `biggest` and `queue` (the job framework that owns such keys, or null).",
-			Examples: []string{"CLEAN.REPORT", "CLEAN.REPORT PREFIX user: TOP 5"},
+			Help: "It writes nothing. With no DB, no SELECT and no database in the upstream's URL, it covers every database. " +
+				"The status has `memory`, `groups`, the ten `biggest` keys, and `advice`: a dry run for a clear leak, or null. " +
+				"Each group has `pattern` (null for the rest), `db`, `select` (words that select exactly its keys), `keys`, " +
+				"`bytes` (null if the server will not tell), `no_ttl`, `ttls`, `types`, `biggest`, `queue` (the job framework that owns such keys, or null), " +
+				"and for ESTIMATE `keys_margin` and `bytes_margin`.",
+			Examples: []string{"CLEAN.REPORT", "CLEAN.REPORT ESTIMATE", "CLEAN.REPORT PREFIX user: TOP 5"},
 			Access:   []Access{AccessRead}, Mode: Blocking, Handler: h.sweep(rules.Report, false),
 		}),
 		withGrammar(rules.Undo, Row{

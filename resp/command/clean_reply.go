@@ -7,7 +7,6 @@ import (
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/rules"
-	"github.com/redsweep/redsweep/rules/shape"
 )
 
 // Counts are the fields of a status that count something.
@@ -46,7 +45,7 @@ func jobStatus(s engine.Status) Reply {
 		fields = append(fields, Field{"backup_made", timeOrNull(s.BackupMade.UTC())})
 	}
 	if s.Form == rules.Report {
-		fields = append(fields, Field{"groups", ArrayOf(s.Groups, reportGroup)})
+		fields = append(fields, reportFields(&s.Report)...)
 	}
 	return Map(fields...)
 }
@@ -67,21 +66,6 @@ func jobRefusal(err error) Reply {
 		return Usage(err)
 	}
 	return Fail(err)
-}
-
-func reportGroup(g shape.Group) Reply {
-	bytes := Int(g.Bytes)
-	if g.Bytes < 0 {
-		bytes = Null()
-	}
-	var types []Field
-	for _, t := range g.Types {
-		types = append(types, Field{t.Type, Int(t.Keys)})
-	}
-	return Map(
-		Field{"pattern", textOrNull(g.Pattern)}, Field{"keys", Int(g.Keys)}, Field{"bytes", bytes}, Field{"no_ttl", Int(g.NoTTL)},
-		Field{"types", Map(types...)}, Field{"biggest", textOrNull(g.Biggest)}, Field{"queue", textOrNull(g.Queue)},
-	)
 }
 
 func listedJob(s engine.Status) Reply {

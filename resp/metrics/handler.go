@@ -18,7 +18,8 @@ const readyFor = time.Second
 
 // Handler serves the pages for the engine that m observes. Only /readyz contacts the upstream.
 func (m *Metrics) Handler(e *engine.Engine, up *upstream.Upstream) http.Handler {
-	m.registry.MustRegister(following{e})
+	m.reports.engine = e
+	m.registry.MustRegister(following{e}, &m.reports)
 	page := promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {

@@ -1,5 +1,5 @@
 // Package metrics serves what operators scrape and probe: /metrics, /healthz and /readyz.
-// Every label comes from a fixed set or from the rule file, never from a client.
+// Every label comes from a fixed set, the rule file or a scheduled report's groups, never from a client's command.
 package metrics
 
 import (
@@ -23,6 +23,7 @@ type Metrics struct {
 	jobs, keys, elements, waited, passed, served *prometheus.CounterVec
 	success                                      *prometheus.GaugeVec
 	took                                         *prometheus.HistogramVec
+	reports                                      reports
 
 	mu      sync.Mutex
 	counted map[engine.Identity][]sweep.RuleCounts // what has been added for each job under way
@@ -52,6 +53,7 @@ func New() *Metrics {
 			Name: "command_duration_seconds", Help: "Time to answer a command.", Buckets: prometheus.ExponentialBuckets(1e-4, 4, 12),
 		}, []string{"command"}),
 	}
+	m.reports.byRule = map[string]report{}
 	// A series that appears with its first failure would hide that failure from increase().
 	for _, state := range []engine.State{engine.Done, engine.Partial, engine.Limited, engine.Cancelled, engine.Failed} {
 		m.jobs.WithLabelValues(string(state))
@@ -73,6 +75,7 @@ func (m *Metrics) JobEnded(s engine.Status) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.count(&s)
+	m.reports.note(&s)
 	delete(m.counted, s.Identity())
 	m.running.Dec()
 	m.jobs.WithLabelValues(string(s.State)).Inc()

@@ -65,7 +65,8 @@ type Decision struct {
 	// Unknown means that something could not be evaluated for the key, and Unjudged for some element.
 	Unknown, Unjudged      bool
 	MissingTTL, ClampedTTL bool
-	Persistent             bool // for a report
+	// Lifetime is, for a report, the milliseconds that the key has left, or fact.NoTTL.
+	Lifetime int64
 
 	digest string // for Record
 }

@@ -165,7 +165,7 @@ func describe(verdict rules.Verdict, k *rules.Key, can fact.Abilities) string {
 	say(k.Spared, "spared")
 	say(k.Unjudged, "unjudged")
 	say(k.Note.Why != "", "noted")
-	say(k.Persistent, "persistent")
+	say(k.Lifetime == fact.NoTTL, "persistent")
 	say(k.Queue != "", k.Queue)
 	return cmp.Or(strings.Join(words, " "), "nothing")
 }

@@ -1,6 +1,10 @@
 package action
 
-import "github.com/redsweep/redsweep/rules/fact"
+import (
+	"math"
+
+	"github.com/redsweep/redsweep/rules/fact"
+)
 
 // Delete is DEL.
 type Delete struct{}
@@ -23,5 +27,8 @@ func (Report) Decide(k fact.Reader, _ Turn) Decision {
 		return Decision{}
 	}
 	ttl, known := k.Lifetime()
-	return Decision{Persistent: known && ttl == fact.NoTTL}
+	if !known {
+		ttl = math.MaxInt64
+	}
+	return Decision{Lifetime: ttl}
 }

@@ -14,7 +14,7 @@ import (
 var ruleKeywords, ruleFields = func() (keywords []rules.Keyword, fields []string) {
 	fields = []string{"name", "action", "schedule", "live", "dry_run", "args"}
 	for _, k := range rules.Keywords {
-		if k.Group != rules.Action && k.Group != rules.Delivery && k.Forms&(rules.Clean|rules.Enforce) != 0 {
+		if k.Group != rules.Action && k.Group != rules.Delivery && k.Forms&(rules.Clean|rules.Enforce|rules.Report) != 0 {
 			keywords, fields = append(keywords, k), append(fields, strings.ToLower(k.Name))
 		}
 	}
@@ -126,10 +126,15 @@ func (r *reader) action(d *draft, n *node) {
 		r.failf(n, "double quotes drop a backslash; write two, or put the word in single quotes")
 	}
 	d.Form = rules.Clean
-	if len(words) > 0 && strings.EqualFold(words[0], "ENFORCE.TTL") {
+	commands := []string{"ENFORCE.TTL", "REPORT"}
+	switch {
+	case len(words) == 0:
+	case strings.EqualFold(words[0], "ENFORCE.TTL"):
 		d.Form, words = rules.Enforce, words[1:]
-	} else if len(words) > 0 && text.Slip(words[0], []string{"ENFORCE.TTL"}) != "" {
-		r.fail(n, text.UnknownWord("action", words[0], []string{"ENFORCE.TTL"}))
+	case strings.EqualFold(words[0], "REPORT"):
+		d.Form, words = rules.Report, words[1:]
+	case text.Slip(words[0], commands) != "":
+		r.fail(n, text.UnknownWord("action", words[0], commands))
 	}
 	d.say(n, words...)
 }

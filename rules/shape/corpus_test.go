@@ -42,11 +42,12 @@ var tuned = map[string]population{
 	"tokens":      {"short:<code>", "order:<ulid>:lines", "h:<hex8>", "at:<time>:count", "bin:<binary>", "etag:<base64>"},
 	"people":      {"member:<login>:profile", "member:<login>:cart", "follow:<name>:<name>", "post:<slug>"},
 	"underscores": {"acct_<name>_profile", "acct_<name>_cart_items", "basket_<n>", "basket_<n>_items", "player<n>:score"},
+	"Rspamd":      {"RS_<n>", "BAYES_HAM_keys", "rr:<mail>", "RL<base36>"},
 	"versions":    {"api:v1:<n>", "api:v2:<n>", "rl:{<ip6>}:1m", "rl:{<ip6>}:1h"},
 }
 
-// heldOut were written before the grouping, and its numbers were not chosen on them.
-var heldOut = map[string]population{
+// others were there while the grouping was written, so they may have shaped it.
+var others = map[string]population{
 	"Spring Cache":          {"products::<n>", "customers::<mail>", "search::SimpleKey [<name>,<n>]"},
 	"Flask":                 {"flask_cache_view//items/<n>", "session:<uuid>", "LIMITS:LIMITER/<ip>/index/10/1/minute"},
 	"RQ":                    {"rq:job:<uuid>", "rq:results:<uuid>", "rq:worker:<md5>", "rq:queue:default"},
@@ -60,4 +61,21 @@ var heldOut = map[string]population{
 	"ASP.NET":               {"Shop<uuid>", "{/app_<base36>}_Data", "{/app_<base36>}_Internal", "DataProtection-Keys"},
 	"Channels and gorilla":  {"asgi:group:chat_<name>", "asgispecific.<md5>!", "session_<SHA1>"},
 	"MediaWiki":             {"wiki:pcache:idhash:<n>-0!canonical", "wiki:MWSession:<base36>", "WANCache:wiki:page:<n>:<sha1>|#|v"},
+}
+
+// heldOut were written after the grouping was finished. Do not tune to them: add to tuned instead.
+var heldOut = map[string]population{
+	"Nextcloud":     {"<md5>/lockfiles/<md5>", "<md5>/imagePath-<name>-app.svg", "<md5>/Memcache_user_<login>"},
+	"Sentry":        {"b:k:sentry.group:<md5>", "ts:4:<unix>:<n>", "rl:<md5>:<n>", "c:1:e:<md5>:<n>"},
+	"GitLab":        {"session:gitlab:2::<sha256>", "session:lookup:user:gitlab:<n>", "cache:gitlab:exists?:<name>/<name>:<n>", "gitlab:exclusive_lease:project_<n>", "etag:/api/v4/projects/<n>/pipelines"},
+	"Discourse":     {"default:user-last-seen:<n>", "default:l-rate-limit3::<n>:create_post", "__mb_backlog_n_/topic/<n>$|$default", "default:topic-view:<n>:<date>:<ip>"},
+	"Kong":          {"ratelimit:<uuid>:<uuid>:<ip>:<unix>000:minute", "ratelimit:<uuid>:<uuid>:<ip>:<unix>000:hour", "sessions:session:<base64url>"},
+	"Redisson":      {"redisson__timeout__set:{users_<n>}", "redisson_lock_queue:{order:<n>}", "lock:order:<n>"},
+	"Moodle":        {"mdl_<md5>-core/string", "mdl_sess_<base36>", "mdl_sess_<base36>.lock"},
+	"Shopware":      {"shop:product-detail-route-<md5>-<md5>", "shop:http-cache-<sha256>", "cart-<token>", "sf_s<base36>"},
+	"Authelia":      {"authelia-session:<token>", "oauth2_proxy-<md5>", "_oauth2_proxy-<md5>.lock"},
+	"Docker":        {"blobs::sha256:<sha256>", "repository::<name>/<name>::blobs", "repository::<name>/<name>::blobs::sha256:<sha256>"},
+	"LangChain":     {"message_store:<uuid>", "doc:<name>:<md5>", "checkpoint:<uuid>:__empty__:<uuid>", "llmcache:<sha256>"},
+	"Next.js":       {"nextjs:/blog/<slug>", "nextjs:__sharedTags__", "user:email:<mail>", "user:session:<uuid>", "@upstash/ratelimit:<ip>:<n>"},
+	"a game server": {"player:{<n>}:inventory", "player:{<n>}:friends", "match:<ulid>", "leaderboard:eu:<date>", "presence.<login>"},
 }

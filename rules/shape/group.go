@@ -2,6 +2,7 @@ package shape
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -10,11 +11,8 @@ import (
 type Group struct {
 	Pattern string   // a Redis glob that matches all of them, and perhaps others; empty for Rest
 	Except  []string // of the keys counted, Pattern less these matches the group's and no others
-	Select  []string // the same as a command's words: MATCH, EXCEPT and DB; nil for Rest
 	Rest    bool
 	DB      int
-	// Exact means that Pattern has a word in it and reaches no queue key, so that it is fit for advice.
-	Exact bool
 
 	Keys         int64
 	Bytes        int64 // of those whose size is known; -1 if none's is
@@ -26,7 +24,17 @@ type Group struct {
 	BiggestBytes int64
 	QueueKeys    int64
 	Queue        string // set only if all of them are this framework's
+
+	keysVariance, bytesVariance float64
 }
+
+// KeysMargin is how far Keys may be off because they were sampled: three standard errors.
+func (g *Group) KeysMargin() int64 { return margin(g.keysVariance) }
+
+// BytesMargin is the same for Bytes. It knows nothing of huge keys that the sample missed.
+func (g *Group) BytesMargin() int64 { return margin(g.bytesVariance) }
+
+func margin(variance float64) int64 { return int64(math.Ceil(3 * math.Sqrt(variance))) }
 
 var noKeys = Group{Bytes: -1, BiggestBytes: -1}
 
@@ -48,24 +56,29 @@ const day = 24 * time.Hour
 var TTLBuckets = [...]TTLBucket{{"hour", time.Hour}, {"day", day}, {"week", 7 * day}, {"month", 31 * day}, {Name: "longer"}}
 
 func (g *Group) count(k *Key) {
-	g.addKeys(1, k.Bytes, k.Queue)
-	g.addType(k.Type, 1)
+	keys := 1 + k.Unseen
+	g.addKeys(keys, keys*k.Bytes, k.Queue)
+	g.addType(k.Type, keys)
+	// This is the variance of a Horvitz-Thompson sum, in which a key counts for the inverse of its chance to be drawn.
+	variance, bytes := float64(keys)*float64(k.Unseen), max(k.Bytes, 0)
+	g.keysVariance += variance
+	g.bytesVariance += variance * float64(bytes) * float64(bytes)
 	if k.Bytes > g.BiggestBytes {
 		g.Biggest, g.BiggestBytes = cut(k.Name), k.Bytes
 	}
 	if k.Queue != "" {
-		g.QueueKeys++
+		g.QueueKeys += keys
 	}
 	if k.NoTTL {
-		g.NoTTL++
-		g.NoTTLBytes += max(k.Bytes, 0)
+		g.NoTTL += keys
+		g.NoTTLBytes += keys * bytes
 		return
 	}
 	bucket := 0
 	for bucket < len(TTLBuckets)-1 && k.TTL > TTLBuckets[bucket].Most.Milliseconds() {
 		bucket++
 	}
-	g.TTLs[bucket]++
+	g.TTLs[bucket] += keys
 }
 
 func (g *Group) add(o *Group) {
@@ -76,6 +89,8 @@ func (g *Group) add(o *Group) {
 	if o.BiggestBytes > g.BiggestBytes {
 		g.Biggest, g.BiggestBytes = o.Biggest, o.BiggestBytes
 	}
+	g.keysVariance += o.keysVariance
+	g.bytesVariance += o.bytesVariance
 	g.QueueKeys += o.QueueKeys
 	g.NoTTL += o.NoTTL
 	g.NoTTLBytes += o.NoTTLBytes

@@ -8,7 +8,7 @@ const (
 // Leak returns the group that most clearly grows for want of a TTL, if any does. The total is that of all keys.
 func Leak(groups []Group, total Group) (leak Group, found bool) {
 	for _, g := range groups {
-		if g.Rest || g.QueueKeys > 0 || g.NoTTL < leakKeys {
+		if g.Rest || g.QueueKeys > 0 || g.NoTTL < leakKeys+g.KeysMargin() {
 			continue
 		}
 		muchMemory := g.NoTTLBytes > 0 && g.NoTTLBytes*leakShare >= total.Bytes

@@ -38,11 +38,12 @@ func TestOnlyAClearLeakDeservesAdvice(t *testing.T) {
 		"sizes unknown":          {[][]shape.Key{some(500, "cart:%d", shape.Key{Bytes: -1, NoTTL: true})}, "MATCH 'cart:*' DB 0"},
 		"the worse of two":       {[][]shape.Key{some(500, "a:%d", forever), some(600, "b:%d", forever), sessions}, "MATCH 'b:*' DB 0"},
 		"bare ids and settings":  {[][]shape.Key{some(6000, "%d", forever), settings}, "MATCH '[0-9]*' DB 0"},
+		"one key of a sample":    {[][]shape.Key{some(500, "s:%d", shape.Key{Bytes: 9, Unseen: 99}), some(1, "s:999%d", shape.Key{Bytes: 1 << 20, NoTTL: true, Unseen: 99})}, ""},
 		"another database":       {[][]shape.Key{settings, some(5000, "cart:%d", shape.Key{DB: 2, Bytes: 100, NoTTL: true})}, "MATCH 'cart:*' DB 2"},
 	} {
 		tally := tallyOf(slices.Concat(test.keys...))
 		leak, found := shape.Leak(tally.Top(20), tally.Total())
-		equal(t, title, text.Join(leak.Select), test.want)
+		equal(t, title, text.Join(wordsOf(leak)), test.want)
 		equal(t, title+" is a leak", found, test.want != "")
 	}
 }

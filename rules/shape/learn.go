@@ -198,16 +198,21 @@ func ending(text string) (at int, word string) {
 
 // findStems finds the letters that many words have before an id, as in user12 and session0f3a9c. They are listed by stemKey.
 func findStems(tails []tail) map[string]string {
-	sharing := map[string][]string{}
+	sharing, all := map[string][]string{}, 0
 	for _, t := range tails {
 		if key := stemKey(t.text); key != "" {
 			word, _ := nextWord(t.text)
 			sharing[key] = append(sharing[key], word)
+			all++
 		}
 	}
 	stems := map[string]string{}
 	for key, words := range sharing {
-		if len(words) < few || len(words) < len(tails)>>(3*len(key)-1) { // so many may share it by chance
+		byChance := all >> (3*len(key) - 1)
+		if len(key) == 1 {
+			byChance = len(tails) / 4
+		}
+		if len(words) < max(few, byChance) || extendsStem(sharing, key) {
 			continue
 		}
 		slices.Sort(words)
@@ -222,6 +227,16 @@ func findStems(tails []tail) map[string]string {
 		}
 	}
 	return stems
+}
+
+// extendsStem reports whether a key is a far commoner one and the first letters of a token, as RLx is beside RL.
+func extendsStem(sharing map[string][]string, key string) bool {
+	for n := 1; n < len(key); n++ {
+		if len(sharing[key[:n]]) > 12*len(sharing[key]) {
+			return true
+		}
+	}
+	return false
 }
 
 // stemKey returns the first few letters of a text that starts with what may be a stem and an id.

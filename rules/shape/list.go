@@ -3,7 +3,6 @@ package shape
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redsweep/redsweep/rules"
@@ -197,34 +196,14 @@ func (l *list) clone() *list {
 }
 
 func (l *list) groups(db int) (groups []Group) {
-	hasQueue := map[string]bool{}
 	for _, r := range l.rows {
-		hasQueue[r.pattern.glob] = r.sum.QueueKeys > 0
 		g := r.sum.sorted()
 		g.Rest, g.DB = r.pattern == anything, db
 		if !g.Rest {
 			g.Pattern = r.pattern.glob
 			g.Except = slices.Sorted(slices.Values(r.except))
-			g.Select = selection(g)
-			g.Exact = r.pattern.hasWord() && g.QueueKeys == 0 && !slices.ContainsFunc(g.Except, func(p string) bool { return hasQueue[p] })
 		}
 		groups = append(groups, g)
 	}
 	return groups
-}
-
-func selection(g Group) []string {
-	words := []string{"MATCH", asValue(g.Pattern)}
-	for _, glob := range g.Except {
-		words = append(words, "EXCEPT", asValue(glob))
-	}
-	return append(words, "DB", strconv.Itoa(g.DB))
-}
-
-// asValue escapes a name such as DRY, which the grammar would take for a keyword after a missing value.
-func asValue(glob string) string {
-	if slices.ContainsFunc(rules.Keywords, func(k rules.Keyword) bool { return len(k.Args) == 0 && strings.EqualFold(k.Name, glob) }) {
-		return `\` + glob
-	}
-	return glob
 }

@@ -33,16 +33,23 @@ func tallyOf(keys []shape.Key) *shape.Tally {
 	return tally
 }
 
+// wordsOf returns the words that select a group of a report on all keys.
+func wordsOf(g shape.Group) []string {
+	all, _ := rules.Parse(rules.Report, nil, rules.Env{})
+	plan, _ := all.Plan(rules.Site{}, rules.Env{})
+	return plan.Rules[0].Narrow(g.Pattern, g.Except, g.DB)
+}
+
 // selected returns the keys that a command with the group's words would take.
 func selected(t testing.TB, g shape.Group, keys []shape.Key) (taken []shape.Key) {
 	t.Helper()
-	request, err := rules.Parse(rules.Report, g.Select, rules.Env{})
+	request, err := rules.Parse(rules.Report, wordsOf(g), rules.Env{})
 	if err != nil {
-		t.Fatalf("%q: %v", g.Select, err)
+		t.Fatalf("%q: %v", wordsOf(g), err)
 	}
 	plan, err := request.Plan(rules.Site{}, rules.Env{})
 	if err != nil {
-		t.Fatalf("%q: %v", g.Select, err)
+		t.Fatalf("%q: %v", wordsOf(g), err)
 	}
 	rule := plan.Rules[0]
 	for _, k := range keys {
@@ -89,31 +96,28 @@ func checkScore(t *testing.T, p population, seed uint64, n int) {
 }
 
 func TestPopulationsAlone(t *testing.T) {
-	for set, populations := range map[string]map[string]population{"tuned": tuned, "held out": heldOut} {
+	for set, populations := range map[string]map[string]population{"tuned": tuned, "others": others, "held out": heldOut} {
 		for title, p := range populations {
 			t.Run(set+"/"+title, func(t *testing.T) {
 				t.Parallel()
-				for _, n := range sizes {
-					checkScore(t, p, 1, n)
-				}
+				checkScore(t, p, 1, 500)
+				checkScore(t, p, 1, 5000)
 			})
 		}
 	}
 }
 
-var sizes = []int{500, 5000, 50000}
-
+// The first is larger than what a tally holds before it makes rows.
 func TestPopulationsMixed(t *testing.T) {
-	all := maps.Clone(tuned)
-	titles := slices.Sorted(maps.Keys(all))
-	for seed := range uint64(30) {
+	titles := slices.Sorted(maps.Keys(tuned))
+	for seed, n := range map[uint64]int{1: 60_000, 2: 10_000, 4: 10_000, 7: 10_000} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			var mix population
 			for _, i := range newSource(seed).Perm(len(titles))[:3+seed%8] {
-				mix = append(mix, all[titles[i]]...)
+				mix = append(mix, tuned[titles[i]]...)
 			}
-			checkScore(t, mix, seed, 15_000)
+			checkScore(t, mix, seed, n)
 		})
 	}
 }

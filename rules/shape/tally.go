@@ -30,6 +30,8 @@ type Key struct {
 	NoTTL      bool
 	TTL        int64  // in milliseconds, unless NoTTL
 	Queue      string // the framework whose queue it belongs to, or ""
+	// Unseen is how many more keys it stands for, as one of a sample.
+	Unseen int64
 }
 
 // Tally counts keys. It is not safe for concurrent use.
@@ -113,7 +115,7 @@ func (t *Tally) Total() Group { return t.total.sorted() }
 func (t *Tally) Biggest() []Key { return slices.Clone(t.biggest) }
 
 // Top returns the n biggest groups, by bytes and then by keys, and then a Rest group for each database
-// that has keys left. It changes nothing.
+// that has keys left. A group of which a sample has too few keys to tell its size is among the rest. It changes nothing.
 func (t *Tally) Top(n int) []Group {
 	families := learn(t.held)
 	var groups []Group
@@ -128,7 +130,7 @@ func (t *Tally) Top(n int) []Group {
 	var top []Group
 	rests := map[int]*Group{}
 	for _, g := range groups {
-		if !g.Rest && len(top) < n {
+		if !g.Rest && len(top) < n && g.Keys > g.KeysMargin() {
 			top = append(top, g)
 			continue
 		}

@@ -16,7 +16,7 @@ import (
 // rows returns the words of each group, with its queue mark, in alphabetical order.
 func rows(groups []shape.Group) (lines []string) {
 	for _, g := range groups {
-		line := text.Join(g.Select)
+		line := text.Join(wordsOf(g))
 		if g.Rest {
 			line = "the rest"
 		}
@@ -94,11 +94,11 @@ func TestSums(t *testing.T) {
 	})
 	equal(t, "groups", tally.Top(2), []shape.Group{
 		{
-			Pattern: "a:*", Select: []string{"MATCH", "a:*", "DB", "0"}, Exact: true, Keys: 3, Bytes: 40, NoTTL: 1, NoTTLBytes: 10,
+			Pattern: "a:*", Keys: 3, Bytes: 40, NoTTL: 1, NoTTLBytes: 10,
 			TTLs: [5]int64{1, 1}, Types: []shape.TypeCount{{"string", 2}, {"hash", 1}}, Biggest: "a:2", BiggestBytes: 30,
 		},
 		{
-			Pattern: "a:*", Select: []string{"MATCH", "a:*", "DB", "2"}, DB: 2, Exact: true, Keys: 2, Bytes: -1,
+			Pattern: "a:*", DB: 2, Keys: 2, Bytes: -1,
 			TTLs: [5]int64{3: 1, 4: 1}, Types: []shape.TypeCount{{"set", 2}}, BiggestBytes: -1,
 		},
 		{Rest: true, Keys: 1, Bytes: 90, NoTTL: 1, NoTTLBytes: 90, Types: []shape.TypeCount{{"list", 1}}, BiggestBytes: 90},
@@ -144,14 +144,14 @@ func checkExact(t *testing.T, tally *shape.Tally, keys []shape.Key, top int) {
 		var n, bytes int64
 		for _, k := range selected(t, g, keys) {
 			if taken[k] || !glob.Match(k.Name) || g.Queue != "" && k.Queue != g.Queue {
-				t.Fatalf("%q selects %+v", g.Select, k)
+				t.Fatalf("%q selects %+v", wordsOf(g), k)
 			}
 			taken[k] = true
 			n++
 			bytes += k.Bytes
 		}
 		if n != g.Keys || bytes != g.Bytes {
-			t.Fatalf("%q selects %d keys of %d bytes, and the group has %d of %d", g.Select, n, bytes, g.Keys, g.Bytes)
+			t.Fatalf("%q selects %d keys of %d bytes, and the group has %d of %d", wordsOf(g), n, bytes, g.Keys, g.Bytes)
 		}
 	}
 	equal(t, "keys in all groups", counted, int64(len(keys)))
@@ -265,5 +265,34 @@ func BenchmarkSample(b *testing.B) {
 				tallyOf(keys).Top(20)
 			}
 		})
+	}
+}
+
+func TestMarginsHoldTheTruth(t *testing.T) {
+	const keys, oneIn, trials = 20_000, 10, 50
+	s, misses := newSource(9), 0
+	for range trials {
+		tally, truth := shape.New(), map[string]shape.Group{}
+		for i := range keys {
+			family := []string{"common:", "rare:"}[i%50/49]
+			bytes := 50 + s.Int64N(500)
+			truth[family+"*"] = shape.Group{Keys: truth[family+"*"].Keys + 1, Bytes: truth[family+"*"].Bytes + bytes}
+			if s.IntN(oneIn) == 0 {
+				tally.Add(shape.Key{Name: fmt.Sprint(family, i), Bytes: bytes, Unseen: oneIn - 1})
+			}
+		}
+		tally.Add(shape.Key{Name: "settings", Unseen: oneIn - 1})
+		groups := tally.Top(5)
+		equal(t, "rows", rows(groups), []string{"MATCH 'common:*' DB 0", "MATCH 'rare:*' DB 0", "the rest"})
+		equal(t, "the margin of 2000 drawn is under a tenth", groups[0].KeysMargin() < keys/10, true)
+		for _, g := range groups[:2] {
+			want := truth[g.Pattern]
+			if max(g.Keys-want.Keys, want.Keys-g.Keys) > g.KeysMargin() || max(g.Bytes-want.Bytes, want.Bytes-g.Bytes) > g.BytesMargin() {
+				misses++
+			}
+		}
+	}
+	if misses > 2 {
+		t.Errorf("%d of %d groups are outside their margins", misses, 2*trials)
 	}
 }
