@@ -92,7 +92,7 @@ func TestReportRules(t *testing.T) {
 func TestAScheduledReportFeedsGauges(t *testing.T) {
 	sh, server := setUp(t)
 	long := strings.Repeat("缓", 70)
-	for _, prefix := range []string{"a\"\n\xff\x01:", long + ":x:", long + ":y:", "old:"} {
+	for _, prefix := range []string{"\xac\xed\x00\x05t\x00\x09a\"\nb:", long + ":x:", long + ":y:", "old:"} {
 		redistest.Fill(t, server.Client, prefix, 30)
 	}
 	redistest.FillWith(t, server.DB(2), 150*10, func(p redis.Pipeliner, i int) {
@@ -111,7 +111,7 @@ func TestAScheduledReportFeedsGauges(t *testing.T) {
 		`report_keys_without_ttl{db="0",pattern="`+long[:198]+`...",queue="",rule="sizes"} 60`,
 		`report_bytes{db="2",pattern="*",queue="",rule="sizes"}`,
 		`report_keys_without_ttl{db="2",pattern="*",queue="",rule="sizes"} 0`,
-		`report_keys{db="0",pattern="a\"\\n`,
+		`report_keys{db="0",pattern="\\xac\\xed\\x00\\x05t\\x00?a\"\\nb:*",queue="",rule="sizes"} 30`,
 	)
 	series := strings.Count(page, "\nredsweep_report_keys{")
 	equal(t, fmt.Sprint(series, " series are within the bound"), series > 90 && series <= 102, true)

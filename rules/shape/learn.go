@@ -232,7 +232,7 @@ func findStems(tails []tail) map[string]string {
 // extendsStem reports whether a key is a far commoner one and the first letters of a token, as RLx is beside RL.
 func extendsStem(sharing map[string][]string, key string) bool {
 	for n := 1; n < len(key); n++ {
-		if len(sharing[key[:n]]) > 12*len(sharing[key]) {
+		if len(sharing[key[:n]]) > 6*len(sharing[key]) {
 			return true
 		}
 	}
