@@ -40,7 +40,7 @@ var withinMargins = target{"of its margin is the worst group's error", false, 1,
 func estimate(t *trial) {
 	var reply []byte
 	cmd := t.command("exec", "--json", "CLEAN.REPORT", "ESTIMATE")
-	t.timed(func() { reply = got(cmd.Output()) })
+	t.timed(func() { reply = t.runToExit(cmd) })
 	for family, share := range familyShares {
 		group := gjson.GetBytes(reply, `groups.#(pattern=="`+family+`:*")`)
 		expect("a row for "+family, group.Exists(), true)

@@ -59,7 +59,7 @@ func (t *trial) listFile() string {
 func (t *trial) timedToExit(cmd *exec.Cmd) { t.timed(func() { t.runToExit(cmd) }) }
 
 // runToExit notes a process's peak memory while it lives, since that cannot be had afterwards.
-func (t *trial) runToExit(cmd *exec.Cmd) {
+func (t *trial) runToExit(cmd *exec.Cmd) (output []byte) {
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &log, &log
 	exited, stop, err := redistest.Spawn(cmd)
@@ -69,7 +69,7 @@ func (t *trial) runToExit(cmd *exec.Cmd) {
 		select {
 		case <-exited:
 			expect("exit status, after "+log.String(), cmd.ProcessState.ExitCode(), 0)
-			return
+			return log.Bytes()
 		case <-time.After(10 * time.Millisecond):
 			peak, _ := peakBytes(cmd)
 			t.rssMB = max(t.rssMB, peak/1e6)

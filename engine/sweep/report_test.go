@@ -151,11 +151,12 @@ func TestEstimateOnAClusterSeesEverySlot(t *testing.T) {
 		near(t, status, prefix+"*", 0, n)
 	}
 	for _, node := range cluster.Primaries {
-		do(t, node.Client, "ACL SETUSER default -randomkey")
+		do(t, node.Client, "ACL SETUSER default -randomkey", "CONFIG SET maxmemory 1gb")
 	}
 	status = open(t, cluster.URL()).run("CLEAN.REPORT ESTIMATE")
 	warns(t, status, "RANDOMKEY is denied")
 	equal(t, "all keys", status.Total.Keys, 49_000)
+	equal(t, "the limit of all primaries", status.Memory.Limit, 3<<30)
 }
 
 func TestEstimateSendsNoRandomKeyAmongExpiredKeys(t *testing.T) {
