@@ -27,6 +27,7 @@ type job struct {
 	logged      bool     // its start was
 	rules       []string // the named rules that it runs, unless it is only a dry run of them
 	rerun       rules.RerunEffect
+	backsUp     bool
 	// freedByUndo means that it makes a backup, and may run again once that has been restored.
 	freedByUndo bool
 
@@ -85,7 +86,7 @@ func (e *Engine) start(o *Order) (*job, error) {
 			Command: o.understood(), User: o.User, Started: time.Now(),
 		},
 		fingerprint: o.fingerprint, definition: o.definition, kind: o.kind(), client: o.Client, bulky: !o.own && isBulky(plan),
-		rerun: plan.Rerun(), freedByUndo: freedByUndo(plan),
+		rerun: plan.Rerun(), backsUp: plan.Backup && !plan.Dry, freedByUndo: freedByUndo(plan),
 		holds: map[string]bool{}, begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, r := range plan.Rules {
@@ -221,7 +222,7 @@ func (e *Engine) finish(j *job, err error) {
 		s.State, s.Err = Failed, advise(err, &s)
 	case s.Limited:
 		s.State = Limited
-	case s.Skipped > 0:
+	case s.Skipped > 0 || s.Unproven:
 		s.State = Partial
 	default:
 		s.State = Done
@@ -237,6 +238,7 @@ func (e *Engine) finish(j *job, err error) {
 	e.mu.Unlock()
 
 	e.jobLog.ended(j, &s, err)
+	e.storeEnding(j, &s)
 	e.config.Observer.JobEnded(s)
 	close(j.done)
 }

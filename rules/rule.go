@@ -43,11 +43,14 @@ type Rule struct {
 // Options tune a rule, or a whole job. Zero means none, or for Load, automatic.
 type Options struct {
 	Limit, Rate int64
+	AtMost      Ceiling
+	Strict      bool
 	Load        int
 	Sample      int
 	Top         int
 	Estimate    bool
 	Backup      bool
+	As          string // the prefix under which an undo restores
 	Force       safeguard.Set
 	Spare       safeguard.Set // safeguards whose keys the user expects
 }

@@ -17,6 +17,7 @@ type settler struct {
 	route    *route
 	queues   *queues
 	tally    *tally
+	scale    *scale
 	ledger   *ledger
 	strategy *strategy
 	server   *server
@@ -41,7 +42,12 @@ func (s *settler) move(it *item, e keyEvent) {
 	case resting:
 		s.queues.rests.add(it)
 	case exhausted:
-		s.skip(it, safeguard.Skip{Why: "the application kept writing to it"})
+		if it.Busy || !it.MayGoUnwatched() {
+			s.skip(it, safeguard.KeptWriting)
+			return
+		}
+		it.Busy = true
+		s.move(it, keyEvent{kind: steppedUnderWatch})
 	case parked:
 		s.route.park(it)
 	}
@@ -87,7 +93,14 @@ func (s *settler) spare(it *item) {
 // nextStep sends a big key round again.
 func (s *settler) nextStep(it *item) {
 	it.Advance()
-	s.move(it, keyEvent{kind: stepped})
+	kind := stepped
+	if it.state.phase == watched && (it.record != nil || it.rule.RecordsElements()) {
+		kind = steppedUnderWatch
+	}
+	if it.record != nil {
+		s.nextRecord(it)
+	}
+	s.move(it, keyEvent{kind: kind})
 }
 
 // answered deals with the count that one write gave.
@@ -108,12 +121,17 @@ func (s *settler) applied(it *item, count int64) {
 	s.tally.review.note(it)
 	gone := e.Op == action.OpUnlink
 	switch e.Op {
+	case action.OpUnlink:
+		s.tally.freed(it, s.scale.freed(it, 1))
 	case action.OpTrim:
 		if count == noCount {
 			count = e.Elements
 		}
 		gone = e.Empties && count >= e.Elements
 		s.tally.trimmed(it, count, gone)
+		s.tally.freed(it, s.scale.freed(it, count))
+	case action.OpPutBack:
+		s.tally.trimmed(it, e.Elements, false)
 	case action.OpExpire, action.OpExpireAt:
 		s.server.warnOfEviction(s.ledger)
 	}
@@ -171,7 +189,7 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 	case upstream.Passing(err):
 		s.stop(err)
 		s.move(it, keyEvent{kind: putOff})
-	case code == "BUSYKEY":
+	case code == "BUSYKEY", code == "WRONGTYPE" && it.Saved != nil:
 		s.skip(it, action.Rewritten)
 	case code == "WRONGTYPE":
 		s.finish(it, false)

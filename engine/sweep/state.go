@@ -49,6 +49,7 @@ const (
 	needsWatch                // n is its company
 	needsReading              // n rounds in all
 	stepped
+	steppedUnderWatch // and the next step needs it too
 	lackedTTL
 	woke     // with n looks to follow the next
 	outdated // a write found that its condition no longer held
@@ -72,6 +73,8 @@ func (s keyState) after(e keyEvent) keyState {
 	case stepped:
 		// What the first step rested on does not bind the next.
 		return keyState{doubt: s.doubt, rested: s.rested}
+	case steppedUnderWatch:
+		return keyState{phase: watched, doubt: s.doubt, rested: s.rested}
 	case lackedTTL:
 		s.phase = resting
 	case woke:

@@ -108,7 +108,7 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 		return Decision{}
 	}
 	// An emptied stream still exists, hence the n+1 below.
-	if floor == lastID && a.minID == lastID {
+	if floor == lastID && a.minID == lastID && turn.Recall == RecallNone {
 		keep := max(a.maxLen, at.goal.from(n)-Step)
 		if keep > a.maxLen {
 			d.Next = streamCursor{at.from, at.page, goal(keep)}
@@ -140,10 +140,19 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 	// If the stream shrank under us, some of this page may be gone already, and the surplus lie further on.
 	shrank := removed > 0 && removed == surplus && surplus < want
 	if removed == at.page.count() || shrank {
-		d.Next = streamCursor{cut.String(), at.page.after(entries), at.goal}
+		page := at.page.after(entries)
+		if turn.Recall == RecallAll {
+			page = at.page.resized(entries.Bytes(), Step) // each step waits for the disk
+		}
+		d.Next = streamCursor{cut.String(), page, at.goal}
 	}
-	if removed > 0 {
-		d.Edit = trim(removed, n+1, "xtrim", k.Name(), "minid", cut.String())
+	if removed == 0 {
+		return d
+	}
+	d.Edit = trim(removed, n+1, "xtrim", k.Name(), "minid", cut.String())
+	if turn.Recall != RecallNone {
+		d.Inverse = &Removal{Kind: "stream", Length: n, Elements: entriesOf(entries.Items[:removed])}
+		d.Witness = &Witness{Read: []string{"xrange", k.Name(), "-", entries.Items[removed-1].At(0).Text}}
 	}
 	return d
 }

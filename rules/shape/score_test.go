@@ -101,7 +101,7 @@ func TestPopulationsAlone(t *testing.T) {
 			t.Run(set+"/"+title, func(t *testing.T) {
 				t.Parallel()
 				checkScore(t, p, 1, 500)
-				checkScore(t, p, 1, 5000)
+				checkScore(t, p, 1, 2500)
 			})
 		}
 	}
