@@ -50,6 +50,7 @@ type Options struct {
 	Load        int
 	Sample      int
 	Top         int
+	Estimate    bool
 	Backup      bool
 	As          string // the prefix under which an undo restores
 	Force       safeguard.Set
