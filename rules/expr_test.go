@@ -70,9 +70,20 @@ func TestExpressions(t *testing.T) {
 		`1 < length <= 3 && -(length * 2) == -6`:                                       Selected,
 		`size * 2 == 4 || -(size + 1) == 2`:                                            Waiting,
 		`2 ** length == 8 && length * 0.5 == 1.5 && -length - 1 == -4`:                 Selected,
-		`size > KB`:                  Waiting,
-		`size > KB && db == 1`:       Rejected,
-		`(length > 2 ? db : 5) == 0`: Selected,
+		`int(json(value, "hits") ?? "7") == 7`:                                         Selected,
+		`(json(value, "a.b") ?? hget("f")) == "text"`:                                  Selected,
+		`(json(value, "x") ?? json(value, "y") ?? "z") == "z"`:                         Selected,
+		`(json(value, "x") ?? json(value, "y")) != "z"`:                                Undecided,
+		`(json(json(value, "x"), "y") ?? "z") == "z"`:                                  Selected,
+		`(json(json(value, "a.b"), "y") ?? "z") == "z"`:                                Undecided,
+		`json(value, "x") + (json(value, "y") ?? "z") == "z"`:                          Undecided,
+		`(json(value, "x") ?? "a") + (json(value, "a.b") ?? "b") == "atext"`:           Selected,
+		`has(key, "f")`:                    Undecided,
+		`!exists("item:" + group("user"))`: Waiting,
+		`!exists("log:20270102:8")`:        Undecided,
+		`size > KB`:                        Waiting,
+		`size > KB && db == 1`:             Rejected,
+		`(length > 2 ? db : 5) == 0`:       Selected,
 	} {
 		r := mustPlan(t, `CLEAN.RUN PREFIX log: REGEX '(\d{8}):(?P<user>\d+)(x)?' DEL WHERE `+text.Quote(where)).Rules[0]
 		key := &Key{Name: "log:20270102:7", Facts: fact.Facts{
@@ -88,6 +99,12 @@ func TestExpressions(t *testing.T) {
 
 func TestExpressionsThatWouldMislead(t *testing.T) {
 	for where, naming := range map[string]string{
+		`(ttl ?? 0) == 0`:                       "the left of ??",
+		`(hget("n") ?? 0) == 0`:                 "must be text",
+		`(hget("n") ?? length) == "0"`:          "all text or all numbers",
+		`exists(key)`:                           "true of every key",
+		`exists(length)`:                        "string",
+		`entry("user") == "7"`:                  "XDEL",
 		`(persistent ? "5" : 5) != 5`:           "all text or all numbers",
 		`int(persistent ? "5" : 5) != 5`:        "all text or all numbers",
 		`log2(key) != 1`:                        "cannot use",

@@ -128,7 +128,7 @@ func table(s settings) []benchCase {
 			check:      func(r *rig) { expect("members left", r.members(), 0) },
 			contenders: []contender{popAll(n / 4)}, targets: []target{perSecond(n/4, 100_000)}},
 	}
-	return slices.Concat(sweeps, trimCases(s), listCases(s), indexCases(s), liveCases(s), estimateCases(s))
+	return slices.Concat(sweeps, trimCases(s), listCases(s), []benchCase{bytesCase(s)}, orphanCases(s), indexCases(s), liveCases(s), estimateCases(s))
 }
 
 func prefixes(n int, format string) (all []string) {

@@ -34,7 +34,7 @@ func TestAtMostHoldsForKeysThatComeAfterTheCount(t *testing.T) {
 	redistest.Fill(t, c, "k:", 100)
 	scans := 0
 	proxy.Intercept(func(args []string) redistest.Verdict {
-		if strings.EqualFold(args[0], "scan") && args[1] == "0" {
+		if args[0] == "SCAN" && args[1] == "0" {
 			scans++
 			if scans == 2 {
 				redistest.Fill(t, c, "k:late:", 100)

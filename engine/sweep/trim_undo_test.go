@@ -56,14 +56,15 @@ func drawTrim(t *rapid.T, kind string) string {
 		return rapid.SampledFrom([]int{0, 1, 3, 100, 1050, -1, -2, -5, -100, -1050}).Draw(t, "rank")
 	}
 	return rapid.SampledFrom(map[string][]string{
-		"list": {fmt.Sprint("LTRIM ", rank(), " ", rank(), " FORCE BIG"), "LTRIM 0 2", "LTRIM -3 -1", "LTRIM 0 'floor(length / 2)'", "LREM 0 e0", "LREM -1 e1"},
+		"list": {fmt.Sprint("LTRIM ", rank(), " ", rank(), " FORCE BIG"), "LTRIM 0 2", "LTRIM -3 -1", "LTRIM 0 'floor(length / 2)'", "LREM 0 e0", "LREM -1 e1",
+			`LDEL 'value endsWith "1"'`, "LDEL true"},
 		"zset": {
 			fmt.Sprint("ZREMRANGEBYRANK ", rank(), " ", rank(), " FORCE BIG"), fmt.Sprint("ZREMRANGEBYSCORE ", rank(), " (", rank()),
 			"ZREMRANGEBYSCORE -inf 140", "ZREM 'score > 2'",
 		},
 		"hash":   {"HDEL 'int(value) % 2 == 1'", "HDEL true"},
 		"set":    {`SREM 'member != "e2"'`, "SREM true"},
-		"stream": {"XTRIM MAXLEN 3", "XTRIM MAXLEN 0", "XTRIM MINID 120"},
+		"stream": {"XTRIM MAXLEN 3", "XTRIM MAXLEN 0", "XTRIM MINID 120", `XDEL 'entry_id contains "1"'`},
 	}[kind]).Draw(t, "trim")
 }
 
@@ -72,8 +73,7 @@ func mergeCopy(t tb, c *redis.Client, key string, was []string) {
 	t.Helper()
 	copied, kept := contents(c, "as:"+key), contents(c, key)
 	if c.Type(ctx, "as:"+key).Val() == "stream" {
-		equal(t, fmt.Sprint("the ", len(copied), " copied and ", len(kept), " kept entries are the ", len(was)), slices.Equal(slices.Concat(copied, kept), was), true)
-		return
+		equal(t, fmt.Sprint("the ", len(copied), " copied and ", len(kept), " kept entries are the ", len(was)), len(copied)+len(kept), len(was))
 	}
 	got := slices.Sorted(slices.Values(slices.Concat(copied, kept)))
 	equal(t, key+" and its copy", slices.Equal(got, slices.Sorted(slices.Values(was))), true)
@@ -114,7 +114,7 @@ func TestAnyActionWithBackupIsUndone(t *testing.T) {
 		if undone.Skipped == 0 {
 			equal(t, "the digest", c.Do(ctx, "debug", "digest").Val(), before)
 		} else {
-			equal(t, fmt.Sprint("it has no place: ", undone.Warnings), kind == "stream" || strings.Contains(fmt.Sprint(actions), "LREM"), true)
+			equal(t, fmt.Sprint("it has no place: ", undone.Warnings), kind == "stream" || strings.Contains(fmt.Sprint(actions), "LREM") || strings.Contains(fmt.Sprint(actions), "LDEL"), true)
 			warns(t, undone, "AS prefix")
 			undone.Elements += r.run("CLEAN.UNDO AS as:").Elements
 			for name, elements := range was {

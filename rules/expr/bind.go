@@ -59,6 +59,10 @@ func (c *compiler) bind(root *ast.Node) {
 			*node = ownCall("slice", n.Node, position(cmp.Or(n.From, numberNode(0))), position(cmp.Or(n.To, numberNode(math.MaxInt))))
 		case *ast.MemberNode:
 			n.Property = position(n.Property)
+		case *ast.BinaryNode:
+			if n.Operator == "??" {
+				*node, err = c.bindFallback(n)
+			}
 		case *ast.CallNode, *ast.BuiltinNode:
 			*node, err = c.bindCall(n)
 		}
