@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/redsweep/redsweep/rules/fact"
+	"github.com/redsweep/redsweep/rules/safeguard"
 	"github.com/redsweep/redsweep/rules/text"
 )
 
@@ -162,6 +163,44 @@ func TestPrintedBoundsAreReadBack(t *testing.T) {
 		line := mustPlan(t, "CLEAN.RUN MATCH a ZREMRANGEBYSCORE 0 "+text.Quote(bound)).Command()
 		if again := mustPlan(t, line).Command(); again != line {
 			t.Errorf("%s was read back as %s", line, again)
+		}
+	}
+}
+
+func TestFallbacksAndLookupsArePrintedAsTheyAreRead(t *testing.T) {
+	for _, where := range []string{
+		`(hget("a") ?? "x") == "x"`,
+		`"x" == (hget("a") ?? "x") && persistent`,
+		`"p" + (hget("a") ?? "x") + "q" == key`,
+		`(hget("a") ?? ("x" + key)) == key`,
+		`(hget("a") ?? (persistent ? "x" : "y")) == key`,
+		`(hget("a") ?? hget("b") ?? "x")[1:] == key`,
+		`(hget("a") ?? "x") not in ["x", "y"]`,
+		`!((hget("a") ?? "x") matches "y")`,
+		`(persistent ? (hget("a") ?? "x") : (hget("b") ?? "y")) == key`,
+		`not exists("i:" + (json(value, "id") ?? key)) || !has("s", hget("a") ?? "")`,
+	} {
+		first := mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+text.Quote(where))
+		again := mustPlan(t, first.Command())
+		if again.Command() != first.Command() {
+			t.Errorf("%s\nbecame %s\nand then %s", where, first.Command(), again.Command())
+		}
+	}
+}
+
+func TestUnitsAreCheckedThroughAFallback(t *testing.T) {
+	for _, where := range []string{
+		`int(json(value, "at") ?? "0") > now - day`,
+		`int(json(value, "none") ?? json(value, "at")) > now - day`,
+		`int(json(value, "at") ?? string(now)) > now - day`,
+		`now - float(json(value, "at") ?? string(now)) < day`,
+		`int(json(value, "none") ?? string(now * 1000)) > now - day`,
+	} {
+		key := &Key{Name: "k", Facts: fact.Facts{Type: "string", Value: `{"at":1700000000000}`}}
+		key.Got(fact.Type|fact.Value, true)
+		new(Judge).Decide(mustPlan(t, "CLEAN.RUN PREFIX k DEL WHERE "+text.Quote(where)).Rules[0], key)
+		if key.Skip.Guard != safeguard.Units {
+			t.Errorf("%s: got %+v", where, key.Decision)
 		}
 	}
 }

@@ -10,6 +10,9 @@ import (
 // Lookups names the rule's calls that look at other keys, by their numbers.
 func (r *Rule) Lookups() []string { return r.lookups }
 
+// SelectsByLookups reports whether its WHERE has one, so that a key may have to pass that twice.
+func (r *Rule) SelectsByLookups() bool { return r.where != nil && r.where.Calls() != 0 }
+
 // LooksTwice reports whether the action arranges its own second looks, for elements.
 func (r *Rule) LooksTwice() bool { return r.traits.LooksTwice }
 
@@ -26,7 +29,7 @@ func surround(list []*Rule) {
 	removable := func(name string) bool { return removers.Selecting(name, 0) >= 0 }
 	for _, r := range list {
 		if r.lookups != nil {
-			r.around = &fact.Surroundings{Calls: len(r.lookups), Removable: removable, Recorded: r.Backup}
+			r.around = &fact.Surroundings{Calls: len(r.lookups), Removable: removable, MayGoFar: r.Backup || !r.Writes()}
 		}
 	}
 }

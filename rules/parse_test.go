@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -39,16 +40,19 @@ func mustPlan(t *testing.T, line string, named ...Named) *Plan {
 }
 
 var understood = map[string]string{
-	"CLEAN.RUN del limit 5 match a:*":                                     "CLEAN.RUN MATCH 'a:*' DEL LIMIT 5",
-	"CLEAN.RUN MATCH * unlink force all dry ASYNC":                        "CLEAN.DRY MATCH '*' UNLINK FORCE ALL",
-	"CLEAN.RUN PREFIX a TYPE ZSET WHERE 'idle > 30*day' PERSIST":          "CLEAN.RUN PREFIX a TYPE zset WHERE 'idle > 2592000' PERSIST",
-	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF '(now - day) * 1000'":       "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF 1799913600000",
-	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE (1.5 '((now - day) * 1000'":      "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE '(1.5' '(1799913600000'",
-	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE (-inf 'floor(now / 7)'":          "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE '(-inf' 257142857",
-	"CLEAN.RUN PREFIX a LTRIM '-(10*KB)' -1":                              "CLEAN.RUN PREFIX a LTRIM -10240 -1",
-	"CLEAN.RUN PREFIX a xtrim older 1s":                                   "CLEAN.RUN PREFIX a XTRIM MINID 1799999999000-0",
-	`CLEAN.RUN PREFIX a ZREMRANGEBYSCORE 0 'date("2027-01-02")'`:          "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE 0 1798848000",
-	"ENFORCE.TTL jitter 1m MAX 1d MATCH * EXCEPT \"a\\xff\" DB 0-3,7 DRY": `ENFORCE.TTL MATCH '*' EXCEPT "a\xff" DB 0-3,7 MAX 1d JITTER 1m DRY`,
+	`CLEAN.RUN PREFIX a DEL WHERE '!exists("i:"+(hget("id")??"0")+":x")'`:       `CLEAN.RUN PREFIX a WHERE '!exists("i:" + (hget("id") ?? "0") + ":x")' DEL`,
+	`CLEAN.RUN PREFIX a ldel '!has("s",json(value,"id")??value)' force orphans`: `CLEAN.RUN PREFIX a LDEL '!has("s", json(value, "id") ?? value)' FORCE ORPHANS`,
+	`CLEAN.RUN PREFIX a strict xdel 'entry("u")==entry_id' atmost 0`:            `CLEAN.RUN PREFIX a XDEL 'entry("u") == entry_id' ATMOST 0 STRICT`,
+	"CLEAN.RUN del limit 5 match a:*":                                           "CLEAN.RUN MATCH 'a:*' DEL LIMIT 5",
+	"CLEAN.RUN MATCH * unlink force all dry ASYNC":                              "CLEAN.DRY MATCH '*' UNLINK FORCE ALL",
+	"CLEAN.RUN PREFIX a TYPE ZSET WHERE 'idle > 30*day' PERSIST":                "CLEAN.RUN PREFIX a TYPE zset WHERE 'idle > 2592000' PERSIST",
+	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF '(now - day) * 1000'":             "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF 1799913600000",
+	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE (1.5 '((now - day) * 1000'":            "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE '(1.5' '(1799913600000'",
+	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE (-inf 'floor(now / 7)'":                "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE '(-inf' 257142857",
+	"CLEAN.RUN PREFIX a LTRIM '-(10*KB)' -1":                                    "CLEAN.RUN PREFIX a LTRIM -10240 -1",
+	"CLEAN.RUN PREFIX a xtrim older 1s":                                         "CLEAN.RUN PREFIX a XTRIM MINID 1799999999000-0",
+	`CLEAN.RUN PREFIX a ZREMRANGEBYSCORE 0 'date("2027-01-02")'`:                "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE 0 1798848000",
+	"ENFORCE.TTL jitter 1m MAX 1d MATCH * EXCEPT \"a\\xff\" DB 0-3,7 DRY":       `ENFORCE.TTL MATCH '*' EXCEPT "a\xff" DB 0-3,7 MAX 1d JITTER 1m DRY`,
 }
 
 func TestCommandsAsUnderstood(t *testing.T) {
@@ -212,7 +216,9 @@ func FuzzParse(f *testing.F) {
 		p.Pass(p.Databases().first())
 		key := &Key{Name: "a:20270102", Facts: fact.Facts{Type: "string", Value: `{"a":1}`, Length: 3000}}
 		key.Got(^fact.Reads, true)
-		if new(Judge).Decide(p.Rules[0], key) == Waiting && key.Want == 0 {
+		key.Type = cmp.Or(p.Rules[0].Type, key.Type)
+		judge := Judge{Clock: func() time.Duration { return 0 }}
+		if judge.Decide(p.Rules[0], key) == Waiting && key.Want == 0 {
 			t.Fatalf("%q waits for nothing", line)
 		}
 	})

@@ -162,6 +162,7 @@ func (p *Plan) Trial() *Plan {
 	for _, r := range p.Rules {
 		if r.DoubtsUnits() || r.DoubtsLookups() && !p.Reviewed {
 			trial.Rules = append(trial.Rules, r)
+			trial.Backup = trial.Backup || r.Backup
 		}
 	}
 	if trial.Rules == nil {

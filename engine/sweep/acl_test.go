@@ -64,6 +64,12 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 		{"streams", "CLEAN.RUN MATCH stream XTRIM OLDER 1h"},
 		{"hashes", `CLEAN.RUN MATCH hash HDEL 'field == "e1"'`},
 		{"sets", `CLEAN.RUN MATCH set SREM 'member == "e1"'`},
+		{"LDEL", `CLEAN.RUN MATCH list LDEL 'value == "e1"'`},
+		{"XDEL", `CLEAN.RUN MATCH stream XDEL 'entry_id in ["1-0", "1100-0"]'`},
+		{"DEL,guard,lookups", `CLEAN.RUN MATCH k WHERE 'exists("brief") && has("set", "e1") && has("zset", "e1") && has("hash", "e1")' DEL`},
+		{"sorted sets,guard,lookups", `CLEAN.RUN MATCH dated ZREM 'exists("brief")'`},
+		{"hashes,guard,lookups", `CLEAN.RUN MATCH hash HDEL 'field == "e1" && exists("brief")'`},
+		{"DEL,bytes", "CLEAN.RUN MATCH k DEL"},
 		{"report", "CLEAN.REPORT"},
 		{"DEL,guard,backup", "CLEAN.RUN MATCH k MATCH brief DEL BACKUP"},
 		{"guard,backup", "ENFORCE.TTL MATCH k MATCH brief DEFAULT 1m MAX 1m BACKUP"},
@@ -76,6 +82,9 @@ func TestTheDocumentedACLsAreEnough(t *testing.T) {
 		r := login(t, server, fmt.Sprint("user", i), "~*"+granted(t, c, strings.Split(test[0], ",")...))
 		status := r.run(test[1])
 		equal(t, test[1]+" did something", status.Changed > 0 || len(status.Groups) > 0 && status.Groups[0].Bytes > 0, true)
+		if strings.Contains(test[0], "bytes") {
+			equal(t, "weighed", status.Bytes > 0, true)
+		}
 		if strings.Contains(test[1], "BACKUP") {
 			equal(t, "undone", r.run("CLEAN.UNDO").Changed, 2)
 		}

@@ -58,7 +58,7 @@ func TestOrphanKeysAndManySmallSets(t *testing.T) {
 		p.Set(ctx, "rev:"+id, "v", 0)
 		p.SAdd(ctx, "tag:"+id, "0", id)
 	})
-	counts(t, r.both(dropOrphans), sweep.Counts{Matched: 1500, Changed: 1500})
+	counts(t, r.both(dropOrphans+" BACKUP"), sweep.Counts{Matched: 1500, Changed: 1500})
 	counts(t, r.both(pruneTags), sweep.Counts{Matched: 3000, Changed: 1500, Elements: 1500})
 	equal(t, "a live and a dead one", fmt.Sprint(c.Exists(ctx, "rev:2").Val(), c.Exists(ctx, "rev:3").Val(), c.SMembers(ctx, "tag:3").Val()), "1 0 [0]")
 }

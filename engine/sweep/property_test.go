@@ -3,14 +3,19 @@ package sweep_test
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"unicode"
 
+	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/rules"
 )
 
@@ -47,9 +52,11 @@ func TestDryRunCountsEqualTheRealRuns(t *testing.T) {
 			fmt.Sprint("CLEAN.RUN LTRIM ", rank(), " ", rank()), fmt.Sprint("CLEAN.RUN ZREMRANGEBYRANK ", rank(), " ", rank()),
 			fmt.Sprint("CLEAN.RUN ZREMRANGEBYSCORE ", rank(), " (", rank()), "CLEAN.RUN LTRIM 0 'floor(length / 2)'", "CLEAN.RUN LREM 0 e0",
 			"CLEAN.RUN XTRIM MAXLEN 3", "CLEAN.RUN XTRIM MINID 1050", "CLEAN.RUN HDEL 'int(value) % 2 == 1'", `CLEAN.RUN SREM 'member != "e2"'`, "CLEAN.RUN ZREM 'score > 0'",
+			`CLEAN.RUN LDEL 'value endsWith "1"'`, "CLEAN.RUN LDEL true BACKUP", `CLEAN.RUN XDEL '(entry("g") ?? entry_id) contains "1"'`,
 		}).Draw(t, "action")
 		selection := rapid.SampledFrom([]string{"MATCH * FORCE ALL", "PREFIX a:", "PREFIX a: MATCH b:? EXCEPT *1", "MATCH *:* REGEX [0-5]$"}).Draw(t, "selection")
-		where := rapid.SampledFrom([]string{"", "WHERE persistent", "WHERE 'ttl > hour'", "WHERE 'length > 3'", "WHERE 'int(value) < 6'"}).Draw(t, "where")
+		where := rapid.SampledFrom([]string{"", "WHERE persistent", "WHERE 'ttl > hour'", "WHERE 'length > 3'", "WHERE 'int(value) < 6'",
+			`WHERE '!has(key, "e5")'`, `WHERE 'exists("b:1") && (key endsWith "0" || has("b:1", "e0"))'`}).Draw(t, "where")
 		line := action + " " + selection + " " + where
 
 		before := c.Do(ctx, "debug", "digest").Val()
@@ -57,6 +64,33 @@ func TestDryRunCountsEqualTheRealRuns(t *testing.T) {
 		equal(t, "the data after a dry run", c.Do(ctx, "debug", "digest").Val(), before)
 		r.both(line)
 	})
+}
+
+// Each run waits for its second looks, so one draw has many collections.
+func TestExactlyTheDeadElementsGo(t *testing.T) {
+	r, c := start(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	dead, want := func(i int) bool { return i%7 > 3 }, map[string][]string{}
+	redistest.FillWith(t, c, 1100, func(p redis.Pipeliner, i int) {
+		if !dead(i) {
+			p.MSet(ctx, fmt.Sprint("item:e", i), "v", fmt.Sprint("item:", i+1, "-0"), "v")
+		}
+	})
+	for kind, action := range map[string]string{"list": "LDEL value", "set": "SREM member", "zset": "ZREM member", "hash": "HDEL field", "stream": "XDEL entry_id"} {
+		r.name(kind, "CLEAN.RUN PREFIX k: "+strings.Replace(action, " ", ` '!exists("item:" + `, 1)+")'")
+	}
+	for i := range 40 {
+		kind, name := collections[i%5], fmt.Sprint("k:", i)
+		build(c, kind, name, 1+random.IntN([]int{12, 150, 1100}[i%3]))
+		want[name] = slices.DeleteFunc(contents(c, name), func(element string) bool {
+			n, _ := strconv.Atoi(strings.FieldsFunc(element, func(r rune) bool { return !unicode.IsDigit(r) })[0])
+			return kind == "stream" && dead(n-1) || kind != "stream" && dead(n)
+		})
+	}
+	r.both("CLEAN.RUN RULE * BACKUP")
+	for name, elements := range want {
+		holds(t, c, name, strings.Join(elements, " "))
+	}
 }
 
 func TestGlobAgreesWithTheServer(t *testing.T) {

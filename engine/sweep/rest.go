@@ -84,6 +84,8 @@ func (r *rests) add(it *item) {
 	if isUntouched(it) {
 		one.item = nil
 		r.route.recycle(it)
+	} else {
+		it.Lookups = nil // their room is a page's worth
 	}
 	if one.looksLeft > 0 {
 		line, wait = &r.more, hotGap

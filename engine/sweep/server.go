@@ -125,6 +125,9 @@ func (s *server) refusal(plan *rules.Plan, trial bool) error {
 		return errors.New("idle needs OBJECT IDLETIME under a known maxmemory-policy, and this server's INFO names none")
 	case wary && (s.info.Promoted || s.info.Replica || s.repointed):
 		return errors.New("it is or once was a replica, so its idle times miss the old primary's reads; add FORCE IDLE to use them all the same")
+	case s.spoilsIdle && anyRule(plan, (*rules.Rule).SelectsByLookups):
+		return errors.New("exists() and has() need a second look, and the first would reset the idle times that the job tests, because the server has no CLIENT NO-TOUCH; " +
+			"use them with idle, ttl, type and size alone, and without BACKUP or a trim")
 	case plan.Dry && !trial && s.spoilsIdle:
 		return errors.New("this dry run would reset the idle times that it tests, because the server has no CLIENT NO-TOUCH; try it with idle, ttl, type and size alone, and DEL as the action")
 	}

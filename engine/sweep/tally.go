@@ -129,7 +129,7 @@ func (t *tally) conclude(it *item, verdict rules.Verdict) {
 	case verdict == rules.Undecided:
 		set |= unknown
 	case verdict == rules.Selected && it.Spared:
-		set |= spared
+		set |= spared | unknown.when(it.Unjudged)
 	case verdict == rules.Selected:
 		set |= matched | unknown.when(it.Unjudged) | skipped.when(it.Skip.Why != "") | ttlCounters(it).when(it.owed == 0)
 		t.selected(it)

@@ -99,9 +99,10 @@ func (a *elementTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 	case known:
 		at.length = length
 	}
-	if at.stage == reading {
+	switch {
+	case at.stage == reading:
 		d = a.read(k, &at, turn)
-	} else {
+	case at.suspects.due() <= turn.Now: // a key that has moved comes back before its rest is over
 		d = a.confirm(k, &at, turn)
 	}
 	if d.Skip.Why != "" {

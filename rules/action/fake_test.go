@@ -62,6 +62,11 @@ func (s server) fetch(t *testing.T, k *rules.Key) {
 	get(fact.Value, "value", nil, &k.Value)
 	get(fact.Dump, "dump", nil, &k.Dump)
 	k.Shared, k.Gone, k.Clock = k.Shared || shared == 1, s["gone"] != nil, clock
+	for i := range k.Lookups {
+		if l := &k.Lookups[i]; l.Waits() {
+			l.Stage, l.Found = fact.Answered, s["exists "+l.Key] != nil
+		}
+	}
 	for i := range k.Reads {
 		command := strings.Join(k.Reads[i].Args, " ")
 		answer, ok := s[command]
@@ -86,6 +91,8 @@ type setting struct {
 	match string     // k unless set
 	name  string     // k unless set
 	saved *action.Saved
+	// longestRest, if set, brings a key back before its action asks.
+	longestRest time.Duration
 }
 
 var modern = fact.Abilities{Conditions: true, Memory: true, Restore: true}
@@ -117,6 +124,8 @@ func (s setting) run(t *testing.T, rows ...row) (k *rules.Key) {
 			judge, rule := s.judge, s.parse(t, row.rule)
 			k = &rules.Key{Name: cmp.Or(s.name, "k"), Saved: s.saved}
 			var steps []string
+			var now time.Duration
+			judge.Clock = func() time.Duration { return now }
 			for range 100 {
 				verdict := judge.Decide(rule, k)
 				if verdict == rules.Waiting {
@@ -127,6 +136,7 @@ func (s setting) run(t *testing.T, rows ...row) (k *rules.Key) {
 				if !k.More {
 					break
 				}
+				now += min(max(0, k.Then.Wait), cmp.Or(s.longestRest, time.Hour))
 				k.Rehearse(false)
 				k.Advance()
 				k.Forget(true)
@@ -155,13 +165,17 @@ func describe(verdict rules.Verdict, k *rules.Key, can fact.Abilities) string {
 	say(e.Op == action.OpRestore, "restore")
 	say(e.Op == action.OpExpire, fmt.Sprint("expire ", e.Millis, []string{"", " nx", " lt", " xx lt"}[e.When]))
 	say(e.Op == action.OpExpireAt, fmt.Sprint("expireat now+", e.Millis-clock))
+	for _, command := range e.Ahead {
+		say(true, strings.Join(command, " ")+",")
+	}
 	say(e.Op == action.OpTrim, fmt.Sprintf("%s (%d)", strings.Join(e.Args, " "), e.Elements))
 	say(e.Empties, "empties")
 	say(e.Blind, "blind")
 	say(e.Op != action.OpNone && e.NeedsGuard(can), "guarded")
 	say(e.Op != action.OpNone && k.Has(fact.Dump), "dumped")
-	guards := map[safeguard.Set]string{safeguard.Big: " big", safeguard.Units: " units", safeguard.Groups: " groups", safeguard.Queues: " queues", safeguard.Gone: " gone"}
+	guards := map[safeguard.Set]string{safeguard.Big: " big", safeguard.Units: " units", safeguard.Groups: " groups", safeguard.Queues: " queues", safeguard.Gone: " gone", safeguard.Orphans: " orphans"}
 	say(k.Skip.Why != "", "skip"+guards[k.Skip.Guard])
+	say(k.Then.Wait > 0, fmt.Sprint("wait ", k.Then.Wait))
 	say(k.Spared, "spared")
 	say(k.Unjudged, "unjudged")
 	say(k.Note.Why != "", "noted")

@@ -28,7 +28,7 @@ func ListDelete(scope *expr.Scope, v []string) (Action, error) {
 
 func (listItems) page(k fact.Reader, at position, turn Turn) (p page) {
 	length, known := k.Length()
-	if known && at.index == 0 && length > longList && !k.Forces(safeguard.Big) {
+	if known && length > longList && !k.Forces(safeguard.Big) {
 		return page{skip: safeguard.TooBig("LDEL would walk a list of over 20,000 items")}
 	}
 	count := at.size.count()
@@ -131,7 +131,8 @@ func (listItems) remove(k fact.Reader, items []Element, length int64, turn Turn)
 		commands = append(commands, []string{"lrem", k.Name(), itoa(counts[value]), value})
 	}
 	last := len(commands) - 1
-	d.Edit = trim(int64(len(items)), length, commands[last]...)
+	// Items that were read twice may outnumber the list.
+	d.Edit = trim(min(int64(len(items)), length), length, commands[last]...)
 	d.Edit.Ahead, d.Edit.AheadCounts = commands[:last], last > 0
 	d.Edit.Walks = int64(len(commands)) * length / itemsPerWeight
 	d.Edit.OnlyNamed = turn.Recall != RecallAll

@@ -185,7 +185,7 @@ func literal(tree ast.Node) value {
 	return nil
 }
 
-// printed is expr's text for a tree, with the brackets that expr drops from (a + b)[1:] and (-2) ^ x.
+// printed is expr's text for a tree, with the brackets that expr drops from (a + b)[1:], (-2) ^ x and a + (b ?? c).
 func printed(root ast.Node) string {
 	was := map[*ast.Node]ast.Node{}
 	bracket := func(node *ast.Node) {
@@ -197,6 +197,9 @@ func printed(root ast.Node) string {
 		case *ast.BinaryNode:
 			if (n.Operator == "^" || n.Operator == "**") && toFloat(literal(n.Left)) < 0 {
 				bracket(&n.Left)
+			}
+			if right, ok := n.Right.(*ast.BinaryNode); ok && right.Operator == "??" {
+				bracket(&n.Right)
 			}
 		case *ast.SliceNode:
 			switch n.Node.(type) {

@@ -26,6 +26,8 @@ type Lookup struct {
 	Found       bool
 	// Far means that the key is in another slot, where WATCH does not reach.
 	Far bool
+
+	ofMember bool
 }
 
 // Stage is what a lookup needs next.
@@ -50,8 +52,8 @@ func (l *Lookup) Waits() bool { return l.Stage > Unasked && l.Stage < Answered }
 type Surroundings struct {
 	Calls     int
 	Removable func(name string) bool
-	// Recorded means that the rule has BACKUP, which stands in for WATCH where that does not reach.
-	Recorded bool
+	// MayGoFar means that the rule can do without WATCH where that does not reach: it has BACKUP, or never writes.
+	MayGoFar bool
 }
 
 // Looks sums up the lookups of one decision.
@@ -95,7 +97,7 @@ func (k Reader) Exists(call int, name string) (found, known bool) {
 
 // Holds reports whether another key has a member or a field.
 func (k Reader) Holds(call int, name, member string) (found, known bool) {
-	return k.look(call, Lookup{Key: name, Member: member, Stage: NeedsType})
+	return k.look(call, Lookup{Key: name, Member: member, Stage: NeedsType, ofMember: true})
 }
 
 // look keeps each call's lookup in a place of its own, which is much faster to find again than by its name.
@@ -107,7 +109,7 @@ func (k Reader) look(call int, question Lookup) (found, known bool) {
 		f.Lookups = slices.Grow(f.Lookups, at+1-len(f.Lookups))[:at+1]
 	}
 	l := &f.Lookups[at]
-	if l.Stage == Unasked || l.Key != question.Key || l.Member != question.Member {
+	if l.Stage == Unasked || l.Key != question.Key || l.Member != question.Member || l.ofMember != question.ofMember {
 		*l = question
 		if q.Around.Removable(l.Key) {
 			l.Stage = Circular
@@ -117,7 +119,7 @@ func (k Reader) look(call int, question Lookup) (found, known bool) {
 	case l.Waits():
 		f.Want |= Others
 		return false, false
-	case l.Far && !q.Around.Recorded:
+	case l.Far && !q.Around.MayGoFar:
 		k.Skip(safeguard.OtherSlot)
 		return false, false
 	case l.Stage != Answered:
