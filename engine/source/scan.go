@@ -25,6 +25,8 @@ type Scan struct {
 	// DropRepeats leaves out the names of the page before, which SCAN repeats when the server's
 	// table shrinks. Under a LIMIT, a repeat would take the place of another key.
 	DropRepeats bool
+	// HoldsLast gives each page's last name with the next page, so that its key is still there when the scan goes on.
+	HoldsLast bool
 
 	lane   *pace.Lane
 	wire   *pace.Wire
@@ -35,6 +37,7 @@ type Scan struct {
 	dense  bool // the last page held most of the keys that it looked at
 	size   pace.Sizer
 	recent map[string]bool
+	held   []string
 }
 
 // NewScan starts at the beginning.
@@ -92,7 +95,7 @@ func (s *Scan) Next(ctx context.Context) (Page, error) {
 // server's processor cache, that costs a fraction of a TYPE command for each.
 func (s *Scan) likelyType() string {
 	likely := s.hints.Type.Load()
-	if likely == nil || s.pass.Type != "" || !s.dense || s.hints.Watched.Load() {
+	if likely == nil || s.pass.Type != "" || !s.dense || s.HoldsLast || s.hints.Watched.Load() {
 		return ""
 	}
 	return *likely
@@ -133,6 +136,13 @@ func (s *Scan) names(found []upstream.Value) []string {
 		clear(s.recent)
 		for i := range found {
 			s.recent[found[i].Text] = true
+		}
+	}
+	if s.HoldsLast {
+		names, s.held = append(s.held, names...), nil
+		if s.cursor != "0" && len(names) > 0 {
+			last := len(names) - 1
+			names, s.held = names[:last], []string{names[last]}
 		}
 	}
 	return names

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redsweep/redsweep/engine/redistest"
 )
@@ -47,6 +48,9 @@ func TestKvrocksWorksOrRefuses(t *testing.T) {
 		{`CLEAN.RUN MATCH set SREM 'member != "e1"'`, 1, 2499, ""},
 		{"CLEAN.RUN MATCH stream XTRIM MAXLEN 10", 1, 2490, ""},
 		{"CLEAN.RUN MATCH stream XTRIM MINID 2491", 1, 2490, ""},
+		{`CLEAN.RUN MATCH list LDEL 'value endsWith "00"'`, 1, 24, ""},
+		{`CLEAN.RUN MATCH stream XDEL 'entry_id endsWith "00-0"'`, 1, 25, ""},
+		{`CLEAN.RUN MATCH set SREM '!exists("k:" + member[1:])'`, 1, 2200, ""},
 		{"CLEAN.RUN PREFIX k: DB 3 DEL", 0, 0, "no database 3"},
 		{"CLEAN.RUN PREFIX k: WHERE 'idle >= 0' DEL", 0, 0, "OBJECT IDLETIME"},
 		{"CLEAN.RUN MATCH stream DEL BACKUP", 0, 0, "stream"},
@@ -70,6 +74,20 @@ func TestKvrocksWorksOrRefuses(t *testing.T) {
 			equal(t, test.line+", again", r.run(test.line).Changed, 0)
 		}
 	}
+}
+
+func TestKvrocksScanMissesNoKeyAfterOneThatWeDeleted(t *testing.T) {
+	_, server := startKvrocks(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == "SCAN" {
+			time.Sleep(50 * time.Millisecond) // for the page before to be deleted
+		}
+		return redistest.Pass
+	})
+	redistest.Fill(t, server.Client, "k:", 300)
+	equal(t, "changed", open(t, proxy.URL()).run("CLEAN.RUN PREFIX k: DEL").Changed, 300)
+	left(t, server.Client)
 }
 
 // Its INFO keyspace is as of the last DBSIZE SCAN.

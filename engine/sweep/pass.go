@@ -64,6 +64,10 @@ func (p *pass) search(ctx context.Context) source.Source {
 	scan := source.NewScan(p.lane, p.db, &p.rules, &p.hints)
 	scan.AskSize = info.Keyspace == nil
 	scan.DropRepeats = job.plan.CountsExactly()
+	if info.CursorIsKey {
+		scan.HoldsLast = true
+		return scan
+	}
 	shared := job.venues.Share(scan, info)
 	if job.config.Index == nil {
 		return shared

@@ -21,6 +21,8 @@ type Info struct {
 	Ours     int64 // that our sweeps had sent to its address by then
 	NoTouch  bool  // of the connection that it was read on
 	Memory   Memory
+	// CursorIsKey means Kvrocks, whose SCAN goes on from the last key that it gave, and misses the next if that one has gone.
+	CursorIsKey bool
 
 	// Offset is the primary's replication offset, and Replicas are those that are online.
 	Offset   int64
@@ -83,6 +85,8 @@ func parseInfo(text string) Info {
 			if inKeyspace {
 				info.Keyspace = map[int]Keyspace{}
 			}
+		case name == "kvrocks_version":
+			info.CursorIsKey = true
 		case inKeyspace:
 			info.readKeyspace(name, value)
 		default:
