@@ -109,6 +109,19 @@ func TestTheDocumentedACLsAreEnoughForTrimsWithBackup(t *testing.T) {
 	}
 }
 
+func TestTheDocumentedACLsAreEnoughForListAndStreamDeletesWithBackup(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	c := server.Client
+	for action, kind := range map[string]string{"LDEL": "list", "XDEL": "stream"} {
+		do(t, c, "FLUSHALL")
+		build(c, kind, "k", 150)
+		r := login(t, server, action, "~*"+granted(t, c, action, "guard", "backup", "backup of trims"))
+		equal(t, action, r.run("CLEAN.RUN KEY k BACKUP "+action+" true").Elements, 150)
+		equal(t, action+" undone", r.run("CLEAN.UNDO AS as:").Elements, 150)
+	}
+}
+
 func TestClusterACL(t *testing.T) {
 	t.Parallel()
 	node := redistest.StartCluster(t, 1, 0).Primaries[0]

@@ -111,3 +111,9 @@ func TestBytesIsUnknownWhereMemoryUsageIsDenied(t *testing.T) {
 		equal(t, "weighed", status.Weighed, false)
 	}
 }
+
+func TestBytesCountsTheFirstGuardedKey(t *testing.T) {
+	r, c := start(t)
+	c.Set(ctx, "k", noise(10_000), 0)
+	equal(t, "it was weighed", r.run("CLEAN.RUN KEY k DEL BACKUP").Bytes >= 10_000, true)
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redsweep/redsweep/engine/redistest"
+	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/sweep"
 )
 
@@ -150,4 +151,79 @@ func TestAnotherKeyThatHasMovedIsNotAbsent(t *testing.T) {
 	cluster.CloseMigration(slot, from, to)
 	equal(t, "the error", <-ended, nil)
 	holds(t, c, "tag:a", "1")
+}
+
+func TestTheKeyThatHasLooksInIsWatched(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "MSET job:0 v job:1 v", "SADD queued 0")
+	once(proxy, "UNLINK", func([]string) redistest.Verdict {
+		c.SAdd(ctx, "queued", 1)
+		return redistest.Pass
+	})
+	counts(t, r.run(`CLEAN.RUN PREFIX job: WHERE '!has("queued", key[4:])' DEL`), sweep.Counts{})
+}
+
+func TestAnElementMustLackTheSameKeyAtBothLooks(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "SADD tag:a 1", "SET old:1 v")
+	once(proxy, "WATCH", func([]string) redistest.Verdict {
+		c.Del(ctx, "old:1")
+		return redistest.Pass
+	})
+	equal(t, "elements", r.run(`CLEAN.RUN PREFIX tag: SREM '!exists("old:" + member) || !exists("new:" + member)' FORCE ORPHANS`).Elements, 0)
+}
+
+func TestAMistypedPrefixIsRefusedAfterAThousandLooks(t *testing.T) {
+	r, c := start(t)
+	build(c, "list", "tag:a", 3000)
+	do(t, c, "SET item:e2999 v")
+	r.fails(`CLEAN.RUN PREFIX tag: LDEL '!exists("item:" + value)'`, "found nothing in 1")
+}
+
+// The set is written before every transaction, so its own WATCH is given up. That of the other keys is not.
+func TestABusySetLosesOnlyItsDeadMembers(t *testing.T) {
+	t.Parallel()
+	for _, options := range []string{"", "BACKUP"} {
+		t.Run(options, func(t *testing.T) {
+			r, c, proxy := startBehindProxy(t)
+			do(t, c, "SADD tag:a 0 1 2", "SET item:0 v")
+			execs := 0
+			proxy.Intercept(func(args []string) redistest.Verdict {
+				if args[0] == "EXEC" {
+					execs++
+					do(t, c, "SADD tag:a new", "SREM tag:a new")
+					if execs == 9 {
+						c.Set(ctx, "item:1", "v", 0)
+					}
+				}
+				return redistest.Pass
+			})
+			counts(t, r.run(pruneTags+" "+options), sweep.Counts{Matched: 1, Changed: 1, Elements: 1})
+			holds(t, c, "tag:a", "0 1")
+		})
+	}
+}
+
+// WATCH takes time by the square of its keys.
+func TestFewKeysAreUnderOneWatch(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	for i := range 30 {
+		build(c, "set", fmt.Sprint("tag:", i), 90)
+	}
+	var watched, most int
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		switch args[0] {
+		case "WATCH":
+			watched += len(args) - 1
+			most = max(most, watched)
+		case "EXEC", "UNWATCH":
+			watched = 0
+		}
+		return redistest.Pass
+	})
+	r.site.List = source.Given(c.Keys(ctx, "*").Val()) // one page, and so one connection
+	do(t, c, "SET on v")
+	equal(t, "elements", r.run(`CLEAN.RUN PREFIX tag: WHERE 'exists("on")' SREM '!exists(key[4:] + member)' FORCE ORPHANS`).Elements, 30*90)
+	proxy.Intercept(nil)
+	equal(t, fmt.Sprint(most, " keys are few"), most < 400, true)
 }

@@ -35,7 +35,7 @@ func newScale(job *job, wire *pace.Wire, rules int) *scale {
 
 // queue asks after those of the writes whose turn it is. A key that takes several steps is always weighed.
 func (s *scale) queue(writes []*item, inTransaction bool) {
-	s.eager = false
+	s.eager = s.eager && len(writes) == 0
 	if !s.ledger.weighs.Load() {
 		return
 	}

@@ -71,13 +71,13 @@ func (s *stepper) decideAll(items []*item, round int) []*item {
 	return waiting
 }
 
-// mayWatchOthers counts a key's first lookups against the step's. Later ones are mostly for the same keys.
+// mayWatchOthers counts a key's lookups against the step's. Its later ones have more room, so that few keys are put off half read.
 func (s *stepper) mayWatchOthers(it *item) bool {
-	lookups := waitingLookups(it)
-	if lookups == 0 || it.Fetched(fact.Others) {
-		return true
+	lookups, most := waitingLookups(it), int64(mostWatchedOthers)
+	if it.Fetched(fact.Others) {
+		most *= 2
 	}
-	return s.fits(it, &s.load.watched, lookups, mostWatchedOthers)
+	return lookups == 0 || s.fits(it, &s.load.watched, lookups, most)
 }
 
 // decide takes the key through its rules, and reports whether it needs a fact. Otherwise it has been passed on.
