@@ -207,7 +207,7 @@ func TestABusySetLosesOnlyItsDeadMembers(t *testing.T) {
 // WATCH takes time by the square of its keys.
 func TestFewKeysAreUnderOneWatch(t *testing.T) {
 	r, c, proxy := startBehindProxy(t)
-	for i := range 30 {
+	for i := range 100 {
 		build(c, "set", fmt.Sprint("tag:", i), 90)
 	}
 	var watched, most int
@@ -223,7 +223,7 @@ func TestFewKeysAreUnderOneWatch(t *testing.T) {
 	})
 	r.site.List = source.Given(c.Keys(ctx, "*").Val()) // one page, and so one connection
 	do(t, c, "SET on v")
-	equal(t, "elements", r.run(`CLEAN.RUN PREFIX tag: WHERE 'exists("on")' SREM '!exists(key[4:] + member)' FORCE ORPHANS`).Elements, 30*90)
+	equal(t, "elements", r.run(`CLEAN.RUN PREFIX tag: WHERE 'exists("on")' SREM '!exists(key[4:] + member)' FORCE ORPHANS`).Elements, 100*90)
 	proxy.Intercept(nil)
 	equal(t, fmt.Sprint(most, " keys are few"), most < 400, true)
 }
