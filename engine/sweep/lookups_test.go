@@ -42,7 +42,7 @@ func TestRulesDoNotShareTheAnswersOfOtherQuestions(t *testing.T) {
 	do(t, c, "SET job:1 v", "SADD done 7")
 	r.name("first", `CLEAN.RUN PREFIX job: WHERE 'exists("done")' PERSIST`)
 	r.name("second", `CLEAN.RUN PREFIX job: WHERE 'has("done", key[5:])' DEL`)
-	r.run("CLEAN.RUN RULE *")
+	r.both("CLEAN.RUN RULE *")
 	left(t, c, "done", "job:1")
 }
 
@@ -226,4 +226,17 @@ func TestFewKeysAreUnderOneWatch(t *testing.T) {
 	equal(t, "elements", r.run(`CLEAN.RUN PREFIX tag: WHERE 'exists("on")' SREM '!exists(key[4:] + member)' FORCE ORPHANS`).Elements, 100*90)
 	proxy.Intercept(nil)
 	equal(t, fmt.Sprint(most, " keys are few"), most < 400, true)
+}
+
+func TestAnotherKeyWhoseNodeIsDownIsNotAbsent(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0)
+	own, other := cluster.Owner(cluster.Slot("tag:a")), cluster.Owner(cluster.Slot("{b}"))
+	equal(t, "they are on one node", own == other, false)
+	do(t, cluster.Client, "SADD tag:a 1 2", "MSET {b}:1 v {b}:2 v")
+	r := open(t, own.URL())
+	r.target.Patience = 300 * time.Millisecond
+	other.Kill()
+	r.fails(`CLEAN.RUN KEY tag:a SREM '!exists("{b}:" + member)' BACKUP FORCE ORPHANS`, other.Addr)
+	holds(t, own.Client, "tag:a", "1 2")
 }
