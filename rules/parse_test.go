@@ -64,6 +64,7 @@ func TestCommandsAsUnderstood(t *testing.T) {
 }
 
 var refusals = map[string]string{
+	`CLEAN.RUN MATCH a LDEL '(json ?? "") == ""'`: "unknown name json",
 	"CLEAN.RUN DEL":                                        "say which keys",
 	"CLEAN.RUN MATCH a":                                    "say what to do",
 	"CLEAN.RUN MATCH DEL":                                  "say what to do",

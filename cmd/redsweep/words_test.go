@@ -15,7 +15,7 @@ func TestOnlyASlipGetsAHint(t *testing.T) {
 		}
 	}
 	for words, choice := range map[string]string{
-		"XDEL 1-0": "LTRIM", "LDEL x": "LTRIM", "DEL EXPECT 100": "LIMIT", "DEL BATCH 100": "LIMIT", "PEXPIRE 5000": "PERSIST",
+		"ZDEL x": "LTRIM", "SDEL x": "LTRIM", "DEL EXPECT 100": "LIMIT", "DEL BATCH 100": "LIMIT", "PEXPIRE 5000": "PERSIST",
 		"EXPIREAT 5000": "PERSIST", "DEL FORCE NULL": "QUEUES", "XTRIM NEWER 1d": "MAXLEN",
 	} {
 		noHint("exec CLEAN.RUN PREFIX k "+words, choice)

@@ -49,6 +49,9 @@ func (c *compiler) bind(root *ast.Node) {
 		}
 	}))
 	ast.Walk(root, visitor(func(node *ast.Node) {
+		if c.err != nil { // what stands in for a refused part is no real call
+			return
+		}
 		var err error
 		switch n := (*node).(type) {
 		case *ast.IdentifierNode:
