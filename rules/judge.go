@@ -149,10 +149,20 @@ func (j *Judge) act(r *Rule, k *Key) Verdict {
 		return Selected
 	}
 	k.Edit.Rests |= k.rests
+	if j.mayDeleteIfSame(k) {
+		k.Edit.When = action.IfSame
+	}
 	if k.rests&fact.Idle != 0 && j.sharesIdleTime(k) {
 		return Undecided
 	}
 	return Selected
+}
+
+// mayDeleteIfSame reports whether the server can check all that a DEL rests on. That sends the value back, so it must be short.
+func (j *Judge) mayDeleteIfSame(k *Key) bool {
+	const longValue = 1 << 10
+	return j.Can.DeleteIfSame && !j.Guarded && k.Edit.Op == action.OpUnlink &&
+		k.Edit.Rests&^fact.Type == fact.Value && k.Has(fact.Value) && len(k.Value) <= longValue
 }
 
 // recall says how much a trim must find out about what it removes.

@@ -28,7 +28,7 @@ func newCommitter(job *job, server *server, session *session, hints *source.Hint
 	if job.plan.Dry {
 		return rehearse
 	}
-	write := &writer{session: session, can: server.can, hints: hints}
+	write := &writer{session: session, can: server.can, features: server.features, hints: hints}
 	var commit committer = write
 	if job.backup != nil {
 		commit = &recorder{writer: write, backup: job.backup, server: server, keep: job.config.BackupKeep}
@@ -51,9 +51,10 @@ func editWeight(it *item) int64 {
 
 // writer is the committer that sends edits upstream.
 type writer struct {
-	session *session
-	can     fact.Abilities
-	hints   *source.Hints
+	session  *session
+	can      fact.Abilities
+	features upstream.Feature
+	hints    *source.Hints
 
 	// Of the edits on their way.
 	items    []*item
@@ -86,6 +87,10 @@ func (w *writer) encode(writes []*item) int {
 	conn, it, n := w.session.wire.Conn, writes[0], 1
 	switch e := &it.Edit; e.Op {
 	case action.OpUnlink:
+		if e.When == action.IfSame {
+			w.deleteIfSame(it)
+			break
+		}
 		for n < len(writes) && w.unlinksWith(it, writes[n]) {
 			n++
 		}
@@ -112,10 +117,18 @@ func (w *writer) encode(writes []*item) int {
 	return n
 }
 
+func (w *writer) deleteIfSame(it *item) {
+	if w.features.Has(upstream.DelEx) {
+		w.session.wire.Put("delex", it.Name, "ifeq", it.Value)
+	} else {
+		w.session.wire.Put("delifeq", it.Name, it.Value)
+	}
+}
+
 // unlinksWith reports whether one UNLINK may take both keys. Its reply is one count, so they must
 // share a rule, and keys whose first UNLINK went unanswered must not be mistaken for the others.
 func (w *writer) unlinksWith(a, b *item) bool {
-	return a.rule == b.rule && a.state.doubt == b.state.doubt && b.Edit.Op == action.OpUnlink &&
+	return a.rule == b.rule && a.state.doubt == b.state.doubt && b.Edit.Op == action.OpUnlink && b.Edit.When == action.Always &&
 		(!w.hints.OneSlot.Load() || upstream.Slot(a.Name) == upstream.Slot(b.Name))
 }
 

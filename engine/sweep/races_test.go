@@ -3,6 +3,7 @@ package sweep_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -154,4 +155,26 @@ func TestIdleKeysSurviveOurOwnTouches(t *testing.T) {
 	r.name("idle", "CLEAN.RUN PREFIX k1: WHERE 'idle >= 3' DEL")
 	dry := r.run("CLEAN.DRY RULE *")
 	equal(t, "deleted after a TTL rule", r.run("CLEAN.RUN RULE *").Rules[1].Changed, dry.Rules[1].Changed)
+}
+
+// Whichever way the server has to guard a DEL by value, a key that changes just before the write stays.
+func TestADeleteByValueSparesAKeyThatChanges(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	do(t, c, "MSET k:same old k:new old k:retyped old k:gone old")
+	write := "UNLINK"
+	for _, command := range []string{"DELEX", "DELIFEQ"} {
+		if c.Do(ctx, "command", "info", command).Val().([]any)[0] != nil {
+			write = command
+		}
+	}
+	changed := false
+	proxy.Intercept(func(args []string) redistest.Verdict {
+		if args[0] == write && strings.HasPrefix(args[1], "k:") && !changed {
+			changed = true
+			do(t, c, "SET k:new fresh", "DEL k:retyped k:gone", "SADD k:retyped old")
+		}
+		return redistest.Pass
+	})
+	counts(t, r.run(`CLEAN.RUN PREFIX k: WHERE 'value == "old"' DEL`), sweep.Counts{Matched: 1, Changed: 1, Unknown: 1})
+	left(t, c, "k:new", "k:retyped")
 }

@@ -61,11 +61,12 @@ func (s *server) probe(ctx context.Context, lane *pace.Lane, plan *rules.Plan) e
 	}
 	s.can = fact.Abilities{
 		// A dry run tries no write. The conditions came to Redis with PEXPIRETIME.
-		Conditions:  s.features.Has(upstream.Conditions) || plan.Dry && s.features.Has(upstream.Deadlines),
-		Memory:      s.features.Has(upstream.Sizes),
-		Restore:     s.features.Has(upstream.Restore),
-		NoTouch:     s.info.NoTouch,
-		EvictsByTTL: memory.EvictsByTTL(),
+		Conditions:   s.features.Has(upstream.Conditions) || plan.Dry && s.features.Has(upstream.Deadlines),
+		Memory:       s.features.Has(upstream.Sizes),
+		Restore:      s.features.Has(upstream.Restore),
+		DeleteIfSame: s.features.Has(upstream.DelEx | upstream.DelIfEq),
+		NoTouch:      s.info.NoTouch,
+		EvictsByTTL:  memory.EvictsByTTL(),
 
 		SummedDeadlines: !s.features.Has(upstream.Deadlines),
 	}
@@ -90,6 +91,9 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) (wanted upstream.Featu
 	}
 	if plan.Backup {
 		wanted |= upstream.Restore
+	}
+	if !plan.Dry && anyRule(plan, func(r *rules.Rule) bool { return r.Deletes() && r.Uses(fact.Value) && !r.Backup }) {
+		wanted |= upstream.DelEx | upstream.DelIfEq
 	}
 	if info.Keyspace == nil && (givesTTL || uses(plan, fact.TTL) || plan.Form == rules.Report) {
 		wanted |= upstream.FieldTTLs

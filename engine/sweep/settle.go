@@ -3,6 +3,7 @@ package sweep
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
@@ -197,6 +198,8 @@ func (s *settler) refuse(it *item, err error, sharing int, writing bool) {
 		s.move(it, keyEvent{kind: putOff})
 	case code == "BUSYKEY", code == "WRONGTYPE" && it.Saved != nil:
 		s.skip(it, action.Rewritten)
+	case writing && it.Edit.When == action.IfSame && (code == "WRONGTYPE" || strings.Contains(err.Error(), "string type")):
+		s.ineffective(it)
 	case code == "WRONGTYPE":
 		s.finish(it, false)
 	case upstream.Absent(err) || upstream.Redirected(err) || code == "OOM" || code == "MISCONF" || code == "NOAUTH" || code == "WRONGPASS":

@@ -21,6 +21,8 @@ const (
 	Samples                        // and its SAMPLES
 	Restore                        // RESTORE, with ABSTTL
 	FieldTTLs                      // HPTTL
+	DelEx                          // with IFEQ
+	DelIfEq
 )
 
 // Has reports whether f is among them.
@@ -38,6 +40,8 @@ var probes = []struct {
 	{Samples, []string{"memory", "usage", ProbeKey, "samples", "1"}, func(v Value) bool { return v.Null }},
 	{Restore, restoreProbe(1), refusesPayload},
 	{FieldTTLs, []string{"hpttl", ProbeKey, "fields", "1", "f"}, func(v Value) bool { return len(v.Items) == 1 }},
+	{DelEx, []string{"delex", ProbeKey, "ifeq", "v"}, func(v Value) bool { return v.Kind == ':' }},
+	{DelIfEq, []string{"delifeq", ProbeKey, "v"}, func(v Value) bool { return v.Kind == ':' }},
 }
 
 // restoreProbe has a payload whose version no server knows.

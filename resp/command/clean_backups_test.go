@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+
 	"github.com/redsweep/redsweep/engine"
 	"github.com/redsweep/redsweep/engine/redistest"
 	"github.com/redsweep/redsweep/resp/command"

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -36,22 +37,49 @@ func referencePage(t *Table) string {
 		anchor := strings.ToLower(strings.ReplaceAll(row.Name, ".", ""))
 		fmt.Fprintf(&page, "| [%s](#%s) | %s |\n", row.Name, anchor, cell(prose(row.Summary)))
 	}
+	shared := writeSharedKeywords(&page, t)
 	for _, row := range t.rows {
 		fmt.Fprintf(&page, "\n## %s\n\n%s", row.Name, fenced(wrap(row.Name+" ", syntax(row.Args, " "))))
 		for _, paragraph := range row.paragraphs() {
 			fmt.Fprintf(&page, "\n%s\n", strings.Join(wrap("", prose(paragraph)), "\n"))
 		}
-		if len(row.Keywords) > 0 {
-			page.WriteString("\n| keyword | meaning |\n|---|---|\n")
+		own := slices.DeleteFunc(slices.Clone(row.Keywords), func(k Keyword) bool { return shared[k] })
+		if len(own) < len(row.Keywords) {
+			page.WriteString("\nSee also the [shared keywords](#shared-keywords).\n")
 		}
-		for _, k := range row.Keywords {
-			fmt.Fprintf(&page, "| `%s` | %s |\n", cell(k.Syntax), cell(prose(k.Meaning)))
-		}
+		writeKeywords(&page, own)
 		if len(row.Examples) > 0 {
 			page.WriteString("\n" + fenced(row.Examples))
 		}
 	}
 	return page.String()
+}
+
+// writeSharedKeywords lists those that mean the same in several commands, and returns them.
+func writeSharedKeywords(page *strings.Builder, t *Table) map[Keyword]bool {
+	var list []Keyword
+	seen, shared := map[Keyword]bool{}, map[Keyword]bool{}
+	for _, row := range t.rows {
+		for _, k := range row.Keywords {
+			shared[k] = seen[k]
+			if !seen[k] {
+				list = append(list, k)
+			}
+			seen[k] = true
+		}
+	}
+	page.WriteString("\n## Shared keywords\n\nEach command's syntax shows which of these it takes.\n")
+	writeKeywords(page, slices.DeleteFunc(list, func(k Keyword) bool { return !shared[k] }))
+	return shared
+}
+
+func writeKeywords(page *strings.Builder, keywords []Keyword) {
+	if len(keywords) > 0 {
+		page.WriteString("\n| keyword | meaning |\n|---|---|\n")
+	}
+	for _, k := range keywords {
+		fmt.Fprintf(page, "| `%s` | %s |\n", cell(k.Syntax), cell(prose(k.Meaning)))
+	}
 }
 
 func fenced(lines []string) string { return "```\n" + strings.Join(lines, "\n") + "\n```\n" }

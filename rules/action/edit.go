@@ -17,7 +17,7 @@ const (
 	OpPutBack     // send Args, which add elements
 )
 
-// Condition is a test of the TTL that the server can make along with the write.
+// Condition is a test that the server can make along with the write.
 type Condition uint8
 
 // The conditions.
@@ -26,6 +26,7 @@ const (
 	IfNone                 // NX
 	IfNoneOrLong           // LT
 	IfLong                 // XX LT
+	IfSame                 // a string still has the value that was read
 )
 
 // Edit is one write to one key, with what it is expected to do.
@@ -54,5 +55,8 @@ type Edit struct {
 
 // NeedsGuard reports whether the edit is safe only inside WATCH and MULTI.
 func (e *Edit) NeedsGuard(can fact.Abilities) bool {
+	if e.When == IfSame {
+		return false
+	}
 	return e.Rests&^fact.Type != 0 || e.When != Always && !can.Conditions
 }

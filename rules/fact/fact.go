@@ -133,12 +133,13 @@ var Types = []string{
 
 // Abilities are what the server can do, as far as a decision depends on it.
 type Abilities struct {
-	Conditions  bool // PEXPIRE NX, XX and LT
-	Memory      bool // MEMORY USAGE
-	Restore     bool
-	NoTouch     bool // our reads leave idle times alone
-	FieldTTLs   bool // some hash's fields may have TTLs
-	EvictsByTTL bool // when full, it evicts the keys that have a TTL
+	Conditions   bool // PEXPIRE NX, XX and LT
+	Memory       bool // MEMORY USAGE
+	Restore      bool
+	DeleteIfSame bool // DELEX or DELIFEQ
+	NoTouch      bool // our reads leave idle times alone
+	FieldTTLs    bool // some hash's fields may have TTLs
+	EvictsByTTL  bool // when full, it evicts the keys that have a TTL
 	// SummedDeadlines means that it lacks PEXPIRETIME, so a deadline is TIME plus PTTL, less any stall between the two.
 	SummedDeadlines bool
 }
