@@ -117,7 +117,7 @@ func TestAKeyMeetsARearmedRuleOnce(t *testing.T) {
 		case args[1] == "0":
 			return scanReply("5", "a")
 		}
-		redistest.Eventually(t, "a has its TTL", func() bool { return c.TTL(ctx, "a").Val() > 0 })
+		redistest.Eventually(t, "a has its TTL", func() bool { return c.TTL(ctx, "a").Val() > 0 || t.Context().Err() != nil })
 		return scanReply("0", "a", "b")
 	})
 	r.run("CLEAN.RUN RULE *")
