@@ -14,9 +14,7 @@ func bytesCase(s settings) benchCase {
 	del := []any{"CLEAN.RUN", "MATCH", pattern, "DEL"}
 	weighed := contender{name: ours, run: func(t *trial) {
 		c, before := t.serve(), t.usedMemory()
-		var status map[any]any
-		t.timed(func() { status = got(c.Do(ctx, del...).Result()).(map[any]any) })
-		bytes, _ := status["bytes"].(int64)
+		bytes := got(strconv.Atoi(t.job(c, "changed", s.keys, del...)["bytes"]))
 		t.marginUsed = math.Abs(float64(bytes)/float64(before-t.usedMemory()) - 1)
 	}}
 	unweighed := contender{name: unweighedName, run: func(t *trial) {

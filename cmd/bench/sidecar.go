@@ -101,15 +101,16 @@ func peakBytes(cmd *exec.Cmd) (peak float64, err error) {
 }
 
 // job times one sweep, which must end as done with the given count in one field of its status.
-func (t *trial) job(c *redis.Client, field string, want int, command ...any) {
+func (t *trial) job(c *redis.Client, field string, want int, command ...any) (status map[string]string) {
 	var reply []any
 	t.timed(func() { reply = got(c.Do(ctx, command...).Slice()) })
-	status := map[string]string{}
+	status = map[string]string{}
 	for pair := range slices.Chunk(reply, 2) {
 		status[fmt.Sprint(pair[0])] = fmt.Sprint(pair[len(pair)-1])
 	}
 	expect("state (warnings "+status["warnings"]+")", status["state"], "done")
 	expect(field, status[field], fmt.Sprint(want))
+	return status
 }
 
 func sweep(field string, want int, command ...any) contender {
