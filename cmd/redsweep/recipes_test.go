@@ -212,13 +212,13 @@ func (r recipe) tagSets() {
 func (r recipe) retention() {
 	r.given(`SET sess:endless '{"cookie":{}}'
 		SET sess:remembered '{"cookie":{}}' EX 7776000
-		XADD events:a 1700000000000-0 n 1
+		XADD events:a %d-0 n 1
 		XADD events:a %d-0 n 2
 		XADD events:b 1700000000000-0 n 1
 		XADD events:b 1700000000001-0 n 2
 		XADD events:b 1700000000002-0 n 3
 		XGROUP CREATE events:b mailer 1700000000000-0
-		XREADGROUP GROUP mailer one COUNT 1 STREAMS events:b >`, daysAgo(6).UnixMilli())
+		XREADGROUP GROUP mailer one COUNT 1 STREAMS events:b >`, daysAgo(8).UnixMilli(), daysAgo(6).UnixMilli())
 	for i := range 1002 {
 		r.given("LPUSH feed:list %[1]d\nZADD feed:scored %[1]d %[1]d", i)
 	}
