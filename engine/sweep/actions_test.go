@@ -292,3 +292,13 @@ func TestDeepJSONIsUnknown(t *testing.T) {
 	c.HSet(ctx, "h", "f", strings.Repeat("[", 12<<20))
 	counts(t, r.run(`CLEAN.RUN MATCH h WHERE 'json(hget("f"), "a") != "x"' DEL`), sweep.Counts{Unknown: 1})
 }
+
+func TestAStreamTrimStopsAtItsCutAmongEntriesFarApart(t *testing.T) {
+	r, c := start(t)
+	const month = 30 * 24 * time.Hour
+	for _, trim := range []string{"OLDER 7d", "MAXLEN 1 BACKUP"} {
+		do(t, c, "DEL s", fmt.Sprint("XADD s ", time.Now().Add(-month).UnixMilli(), "-0 n old"), "XADD s * n new")
+		equal(t, trim, r.both("CLEAN.RUN KEY s XTRIM "+trim).Elements, 1)
+		equal(t, "entries", c.XLen(ctx, "s").Val(), 1)
+	}
+}

@@ -68,6 +68,7 @@ func (s *server) probe(ctx context.Context, lane *pace.Lane, plan *rules.Plan) e
 		NoTouch:      s.info.NoTouch,
 		EvictsByTTL:  memory.EvictsByTTL(),
 
+		FaultyMinID:     wanted.Has(upstream.TrueMinID) && !s.features.Has(upstream.TrueMinID),
 		SummedDeadlines: !s.features.Has(upstream.Deadlines),
 	}
 	touches := func(r *rules.Rule) bool { return r.Touches() || r.Backup && !plan.Dry }
@@ -91,6 +92,9 @@ func wantedFeatures(plan *rules.Plan, info upstream.Info) (wanted upstream.Featu
 	}
 	if plan.Backup {
 		wanted |= upstream.Restore
+	}
+	if anyRule(plan, func(r *rules.Rule) bool { return r.Trims() && r.Type == "stream" }) {
+		wanted |= upstream.TrueMinID
 	}
 	if !plan.Dry && anyRule(plan, func(r *rules.Rule) bool { return r.Deletes() && r.Uses(fact.Value) && !r.Backup }) {
 		wanted |= upstream.DelEx | upstream.DelIfEq

@@ -11,7 +11,7 @@ import (
 const ProbeKey = rules.OwnPrefix + "probe"
 
 // Feature is a set of things that a server may or may not do for our user.
-type Feature uint8
+type Feature uint16
 
 // The features.
 const (
@@ -23,6 +23,8 @@ const (
 	FieldTTLs                      // HPTTL
 	DelEx                          // with IFEQ
 	DelIfEq
+	// TrueMinID is an XTRIM MINID that stops at its id. In Redis 6.2.6 it does not, among entries that span 25 days.
+	TrueMinID
 )
 
 // Has reports whether f is among them.
@@ -41,6 +43,8 @@ var probes = []struct {
 	{Restore, restoreProbe(1), refusesPayload},
 	{FieldTTLs, []string{"hpttl", ProbeKey, "fields", "1", "f"}, func(v Value) bool { return len(v.Items) == 1 }},
 	{DelEx, []string{"delex", ProbeKey, "ifeq", "v"}, func(v Value) bool { return v.Kind == ':' }},
+	// That shows only by a write, so a server must be new enough to know PEXPIRETIME, whether or not we may use it.
+	{TrueMinID, []string{"pexpiretime", ProbeKey}, func(v Value) bool { return v.Int == -2 || Code(v.Err) == "NOPERM" }},
 	{DelIfEq, []string{"delifeq", ProbeKey, "v"}, func(v Value) bool { return v.Kind == ':' }},
 }
 

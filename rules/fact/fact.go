@@ -140,6 +140,8 @@ type Abilities struct {
 	NoTouch      bool // our reads leave idle times alone
 	FieldTTLs    bool // some hash's fields may have TTLs
 	EvictsByTTL  bool // when full, it evicts the keys that have a TTL
+	// FaultyMinID means that XTRIM MINID may remove entries beyond its id.
+	FaultyMinID bool
 	// SummedDeadlines means that it lacks PEXPIRETIME, so a deadline is TIME plus PTTL, less any stall between the two.
 	SummedDeadlines bool
 }
