@@ -45,7 +45,7 @@ type Progress struct {
 
 // Bytes is about how much memory it holds. It may be nil.
 func (p *Progress) Bytes() int {
-	const own = 192
+	const own = 256
 	if p == nil {
 		return 0
 	}

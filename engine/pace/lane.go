@@ -17,7 +17,7 @@ import (
 const heavyBytes, maxHeavy = 256 << 10, 8
 
 // fewSweeps may each take steps of full size. More share that room.
-const fewSweeps = 16
+const fewSweeps = 8
 
 // Nodes holds what all sweeps of an upstream share.
 type Nodes struct {

@@ -81,6 +81,10 @@ func (p *pass) search(ctx context.Context) source.Source {
 }
 
 func (p *pass) gathered(from source.Source) source.Source {
+	// Most of the keys under such a WATCH are named by elements, and the room is needed for those that rest.
+	if !p.server.topology.Cluster && anyRule(p.job.plan, (*rules.Rule).LooksTwice) {
+		return from
+	}
 	return &source.Gatherer{From: from, Shards: len(p.server.topology.Primaries) * p.lane.Crowding(), Hints: &p.hints}
 }
 

@@ -23,7 +23,7 @@ const (
 const (
 	hotLooks, hotGap = 24, 10 * time.Millisecond
 	// restBytes bounds the keys that one worker lets rest.
-	restBytes = 6 << 20
+	restBytes = 3500 << 10
 )
 
 // needsAnotherLook reports whether the key's edit must wait. Applications write a key and its
@@ -68,13 +68,14 @@ type rests struct {
 	route       *route
 	epoch       time.Time
 	dry         bool
+	overlap     int // by how many times its room shrinks, for other jobs like its own
 	first, more []rest // for their second look, and for a later one
 	bytes       int
 }
 
 func (r *rests) empty() bool { return len(r.first)+len(r.more) == 0 }
 
-func (r *rests) full(crowding int) bool { return r.bytes > restBytes/crowding }
+func (r *rests) full(crowding int) bool { return r.bytes > restBytes/max(crowding, r.overlap) }
 
 func (r *rests) add(it *item) {
 	one := rest{name: it.Name, item: it, progress: it.Progress, absence: it.state.absence}

@@ -8,6 +8,7 @@ import (
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/action"
+	"github.com/redsweep/redsweep/rules/fact"
 )
 
 const (
@@ -49,6 +50,9 @@ func newWorker(p *pass) *worker {
 		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
 	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now(), dry: plan.Dry}
+	if job.config.Written != nil {
+		w.queues.rests.overlap = 3
+	}
 	w.settler = &settler{
 		route: route, queues: w.queues, strategy: w.strategy, server: p.server, hints: &p.hints, ledger: job.ledger,
 		tally: newTally(job, p.db, &p.rules), scale: newScale(job, wire, len(p.stops)),
@@ -75,9 +79,9 @@ func newSizer(plan *rules.Plan, first, most int) pace.Sizer {
 	return z
 }
 
-// unwatchedLimit is lower for live rules, whose jobs keep their keys' room while they wait, and overlap.
+// unwatchedLimit is lower for live rules and lookups, which need the room for the keys that rest.
 func unwatchedLimit(job *job) int {
-	if job.config.Written != nil {
+	if job.config.Written != nil || uses(job.plan, fact.Others) {
 		return 300
 	}
 	return 1000
