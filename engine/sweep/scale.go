@@ -60,7 +60,7 @@ func (s *scale) queue(writes []*item, inTransaction bool) {
 func (g *gauge) count() {
 	g.keys++
 	if g.keys >= g.runStart+run {
-		g.runStart = max(g.keys, g.runStart+g.keys/8)
+		g.runStart += max(4*run, g.keys/8)
 	}
 }
 
