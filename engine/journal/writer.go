@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 )
 
 // Batch names the records of one Intend. The zero Batch has none.
@@ -25,6 +26,10 @@ type disk interface {
 // maxBuffer is the most that is gathered for one write, or kept after it.
 const maxBuffer = 1 << 20
 
+// A sync costs as much as many small transactions, and on a cluster each has few keys.
+// So it waits for the batches that are out to come round again, until it has fullGroup records or gatherTime has passed.
+const fullGroup, gatherTime = 128, time.Millisecond
+
 // Writer appends to one backup and holds it until it is closed. It is safe for
 // concurrent use. After one failure every new call fails.
 type Writer struct {
@@ -35,7 +40,9 @@ type Writer struct {
 	mu         sync.Mutex
 	idle       sync.Cond // signalled when a sync ends
 	syncing    bool
-	syncFailed bool // a later sync could succeed without having saved the same bytes
+	gathered   chan struct{} // closed when the next sync need wait no longer
+	records    int           // that wait for it
+	syncFailed bool          // a later sync could succeed without having saved the same bytes
 	closed     bool
 	err        error
 
@@ -56,6 +63,7 @@ func (w *Writer) Intend(records []Record) (Batch, error) {
 	}
 	b := w.issue(records)
 	w.unsettled[b.id] = struct{}{}
+	w.checkGathered()
 	if w.awaitDisk(b) {
 		return b, nil
 	}
@@ -85,6 +93,7 @@ func (w *Writer) Amend(old Batch, records []Record) error {
 
 func (w *Writer) issue(records []Record) Batch {
 	w.issued++
+	w.records += len(records)
 	b := Batch{w.issued, uint32(len(records))}
 	w.buf = w.marker.appendFrame(w.buf, kindIntent, b, func(buf []byte) []byte { return appendRecords(buf, records) })
 	return b
@@ -120,6 +129,7 @@ func (w *Writer) Settle(b Batch, applied bool) error {
 		return fmt.Errorf("batch %d of the backup is settled already", b.id)
 	}
 	delete(w.unsettled, b.id)
+	w.checkGathered()
 	if applied {
 		w.anyApplied = true
 		w.buf = w.marker.appendFrame(w.buf, kindApplied, b, nil)
@@ -153,11 +163,40 @@ func (w *Writer) flush() {
 	}
 }
 
+func (w *Writer) isGathered() bool {
+	return w.records >= fullGroup || uint64(len(w.unsettled)) <= w.issued-w.synced
+}
+
+func (w *Writer) checkGathered() {
+	if w.gathered != nil && w.isGathered() {
+		close(w.gathered)
+		w.gathered = nil
+	}
+}
+
+// gather lets go of the lock while it waits.
+func (w *Writer) gather() {
+	if w.isGathered() {
+		return
+	}
+	gathered := make(chan struct{})
+	w.gathered = gathered
+	w.mu.Unlock()
+	select {
+	case <-gathered:
+	case <-time.After(gatherTime):
+	}
+	w.mu.Lock()
+	w.gathered = nil
+}
+
 // sync lets go of the lock while it waits for the disk, so the next group can gather.
 func (w *Writer) sync() {
+	w.syncing = true
+	w.gather()
 	w.flush()
 	upTo := w.written
-	w.syncing = true
+	w.records = 0
 	w.mu.Unlock()
 	err := w.file.Sync()
 	w.mu.Lock()
