@@ -183,7 +183,7 @@ func (l *Lane) awaitNode(ctx context.Context) (nodeState, error) {
 
 // busyShare is the percentage of a busy server's time that sweeps take. With the caches that they
 // spoil, it costs the application about a quarter, which is what Redis allows its own expiry.
-const busyShare = 20
+const busyShare = 22
 
 // share returns the percentage of the server's time that the sweep may take, and the clock that holds it to that. At full speed there is none.
 func (l *Lane) share(busy bool) (*clock, int64) {
