@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,8 +16,12 @@ import (
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
-// weedEvery is the rest between two rounds of weeding. A hot key is asked for once in each.
-const weedEvery = 250 * time.Millisecond
+const (
+	// weedEvery is the rest between two rounds of weeding. A hot key is asked for once in each.
+	weedEvery = 250 * time.Millisecond
+	// After so many names, the listener waits so long for a weeder that is behind.
+	namesPerTurn, turnPatience = 1000, 5 * time.Millisecond
+)
 
 // catalog is the index of one primary, for as long as one feed lasts.
 //
@@ -29,13 +34,16 @@ type catalog struct {
 	// is on its way in or out, but never says whether those exist, so weeding could not remove them.
 	slots *[upstream.Slots]bool
 	built atomic.Bool
+	// weeded is signalled after each of the weeder's steps. sinceTurn is the listener's count of names.
+	weeded    chan struct{}
+	sinceTurn int
 
 	mu    sync.Mutex
 	names *names.Set // nil once it is dropped
 }
 
 func (x *Index) newCatalog(f *feed) *catalog {
-	c := &catalog{index: x, names: names.NewSet()}
+	c := &catalog{index: x, names: names.NewSet(), weeded: make(chan struct{}, 1)}
 	if f.cluster {
 		c.slots = f.origin.Mark.Owned()
 	}
@@ -76,7 +84,21 @@ func (c *catalog) Walk(from string, visit func(name []byte) bool) bool {
 	return c.with(func(set *names.Set) { set.Walk(from, visit) })
 }
 
-func (c *catalog) heard(written []string) { c.add(written, true) }
+// heard takes turns with a weeder that is behind, which would otherwise get none of the processor.
+func (c *catalog) heard(written []string) {
+	c.add(written, true)
+	c.sinceTurn += len(written)
+	if c.sinceTurn < namesPerTurn {
+		return
+	}
+	behind := false
+	c.with(func(set *names.Set) { behind = isBehind(set) })
+	for ; c.sinceTurn >= namesPerTurn; c.sinceTurn -= namesPerTurn {
+		if behind && c.built.Load() {
+			upstream.Await(context.Background(), c.weeded, turnPatience)
+		}
+	}
+}
 
 func (c *catalog) add(some []string, mark bool) {
 	c.with(func(set *names.Set) {
@@ -110,7 +132,7 @@ func (c *catalog) use(ctx context.Context, f *feed) error {
 	c.index.builds.Add(1)
 	c.index.watch.log.Info("index built", "server", lane.Node.Addr, "names", c.len(), "elapsed_ms", time.Since(start).Milliseconds())
 	for upstream.Await(ctx, nil, weedEvery) {
-		if err := c.weed(ctx, wire, f.cluster); err != nil {
+		if err := c.weed(ctx, lane, wire, f.cluster); err != nil {
 			return fmt.Errorf("EXISTS: %w", err)
 		}
 	}
@@ -142,13 +164,26 @@ func (c *catalog) build(ctx context.Context, lane *pace.Lane) error {
 	return group.Wait()
 }
 
+// isBehind reports whether so many names await the weeder that the index would grow without end.
+func isBehind(set *names.Set) bool {
+	const fewMarked = 20_000
+	return set.Marked() > max(fewMarked, set.Len()/10)
+}
+
 // weed goes once through the marked names.
-func (c *catalog) weed(ctx context.Context, wire *pace.Wire, oneSlot bool) error {
-	const pageNames, pageBytes = 300, 256 << 10
+func (c *catalog) weed(ctx context.Context, lane *pace.Lane, wire *pace.Wire, oneSlot bool) error {
+	const pageBytes = 256 << 10
+	mixed := false // the last page was, so one EXISTS for all would be wasted
 	for from, more := "", true; more; more = from != "" {
 		var page []string
 		next := ""
 		c.with(func(set *names.Set) {
+			// Once behind, it takes what it needs of the server. That is less than the writes took.
+			pageNames, load := 300, 0
+			if isBehind(set) {
+				pageNames, load = 3*namesPerTurn/2, 100
+			}
+			lane.SetLoad(load)
 			if set.Marked() > 0 {
 				page, next = set.TakeMarked(from, pageNames, pageBytes)
 			}
@@ -157,9 +192,14 @@ func (c *catalog) weed(ctx context.Context, wire *pace.Wire, oneSlot bool) error
 		if len(page) == 0 {
 			continue
 		}
-		answers, err := source.Exist(ctx, wire, page, oneSlot)
+		answers, err := source.Exist(ctx, wire, page, oneSlot || mixed)
 		if err != nil {
 			return err
+		}
+		mixed = slices.Min(answers) != slices.Max(answers)
+		select {
+		case c.weeded <- struct{}{}:
+		default:
 		}
 		c.with(func(set *names.Set) {
 			for i, name := range page {

@@ -96,6 +96,9 @@ func (l *Lane) Common() *Lane {
 	return common
 }
 
+// SetLoad is for a common lane, which has its gate to itself.
+func (l *Lane) SetLoad(percent int) { l.manners.Gate.SetLoad(percent) }
+
 // OwnPace reports whether the sweep is held, or has a LOAD.
 func (l *Lane) OwnPace() bool { return l.manners.Gate.load.Load() != 0 || l.manners.Gate.held() != nil }
 
