@@ -68,7 +68,7 @@ type rests struct {
 	route       *route
 	epoch       time.Time
 	dry         bool
-	overlap     int // by how many times its room shrinks, for other jobs like its own
+	overlap     int    // by how many times its room shrinks, for other jobs like its own
 	first, more []rest // for their second look, and for a later one
 	bytes       int
 }
