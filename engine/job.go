@@ -7,12 +7,12 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/journal"
 	"github.com/redsweep/redsweep/engine/sweep"
 	"github.com/redsweep/redsweep/rules"
+	"github.com/redsweep/redsweep/rules/text"
 )
 
 // job is one run of a plan. Engine.mu guards all that changes.
@@ -287,8 +287,5 @@ func (j *job) hold(reason string, on bool) {
 // abridge cuts a command to a size that can be logged and kept.
 func abridge(command string) string {
 	const most = 2000
-	if len(command) <= most {
-		return command
-	}
-	return strings.ToValidUTF8(command[:most], "") + "..."
+	return text.Clip(command, most)
 }

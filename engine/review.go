@@ -86,19 +86,15 @@ func (e *Engine) review(j *job, o *Order, plan *rules.Plan) sweep.Review {
 func (r *Review) checkUpstream(known sweep.Identity) error {
 	made := r.Apply.Upstream
 	switch {
-	case overlap(made.IDs, known.IDs), overlap(made.IDs, known.FormerIDs):
+	case sweep.Overlap(made.IDs, known.IDs), sweep.Overlap(made.IDs, known.FormerIDs):
 		return nil
-	case !overlap(made.Addresses, known.Addresses):
+	case !sweep.Overlap(made.Addresses, known.Addresses):
 		return fmt.Errorf("the plan was made on another upstream, %s; apply it there", text.Brief(made.Addresses[0]))
 	case len(made.IDs) > 0 && !r.TrustAddress:
 		return errors.New("this upstream has the plan's address but does not show its id, so it is another upstream, or has been restarted; " +
 			"if you know that it is the same, add --trust-address")
 	}
 	return nil
-}
-
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
 }
 
 // markApplied fails if the plan has a mark. One is kept upstream, for every machine, and

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redsweep/redsweep/engine/upstream"
 	"github.com/redsweep/redsweep/rules"
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -73,10 +74,7 @@ func (e *Engine) Reload() error {
 	if e.serving {
 		e.refollow()
 	}
-	select {
-	case e.reloaded <- struct{}{}:
-	default:
-	}
+	upstream.Signal(e.reloaded)
 	e.config.Log.Info("rules reloaded", "rules", len(set.Named))
 	return nil
 }

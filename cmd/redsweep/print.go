@@ -120,7 +120,7 @@ func (s *sidecar) printTotals(job engine.Status) {
 		if job.Dry {
 			label = "would free"
 		}
-		rows = append(rows, []string{label, "about " + humanize.IBytes(uint64(job.Bytes))})
+		rows = append(rows, []string{label, "about " + size(job.Bytes)})
 	}
 	label := "sample"
 	for _, name := range job.Sample {

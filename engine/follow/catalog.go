@@ -197,10 +197,7 @@ func (c *catalog) weed(ctx context.Context, lane *pace.Lane, wire *pace.Wire, on
 			return err
 		}
 		mixed = slices.Min(answers) != slices.Max(answers)
-		select {
-		case c.weeded <- struct{}{}:
-		default:
-		}
+		upstream.Signal(c.weeded)
 		c.with(func(set *names.Set) {
 			for i, name := range page {
 				if answers[i] == source.Absent {

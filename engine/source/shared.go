@@ -64,7 +64,7 @@ func (s *Shared) take() (Page, stage) {
 	}
 	page := s.inbox
 	s.inbox, s.inboxBytes = Page{}, 0
-	signal(v.drained)
+	upstream.Signal(v.drained)
 	return page, s.stage
 }
 
@@ -83,7 +83,7 @@ func (s *Shared) Close() {
 	} else if s.stage != unjoined {
 		s.stage = closed
 	}
-	signal(v.drained)
+	upstream.Signal(v.drained)
 }
 
 // goAlone needs the venue's lock.
@@ -91,12 +91,5 @@ func (s *Shared) goAlone() {
 	s.stage = alone
 	s.venue.lone++
 	s.venue.lastScan = time.Now()
-	signal(s.wake)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	upstream.Signal(s.wake)
 }

@@ -85,7 +85,7 @@ func (p *sharedPass) deal(page *Page) {
 		in.Work.Visited += page.Work.Visited
 		s.scan.cursor = p.scan.cursor
 		if in.Last || len(in.Names) >= worthNames || s.inboxBytes >= leastInbox {
-			signal(s.wake)
+			upstream.Signal(s.wake)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"crypto/rand"
 	"slices"
 	"strconv"
@@ -54,12 +55,7 @@ func (r *recorder) addWitness(it *item) {
 // aside sends commands on another connection, since the worker's own may be in MULTI.
 func (r *recorder) aside(commands [][]string) error {
 	replies, err := r.writer.session.wire.AskOther(r.server.node, commands)
-	for i := range replies {
-		if replies[i].Err != nil {
-			return replies[i].Err
-		}
-	}
-	return err
+	return cmp.Or(upstream.FirstError(replies), err)
 }
 
 // settleWitnessed is given the replies of a transaction that ran. It corrects the batch, and only then removes its stashes.

@@ -11,7 +11,7 @@ import (
 // typeLife is how long after a source has given a key's type it need not be read again.
 const typeLife = 5 * time.Millisecond
 
-// epoch starts the one clock of all judges, as a key may pass from one to another.
+// epoch starts the one clock of all judges and rests, as a key may pass from one to another.
 var epoch = time.Now()
 
 // judge is the rules' judge, kept up to date with one database of one server.

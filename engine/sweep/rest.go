@@ -66,7 +66,6 @@ func (r *rest) bytes() int {
 type rests struct {
 	heat        func(name string) Heat
 	route       *route
-	epoch       time.Time
 	dry         bool
 	overlap     int    // by how many times its room shrinks, for other jobs like its own
 	first, more []rest // for their second look, and for a later one
@@ -91,7 +90,7 @@ func (r *rests) add(it *item) {
 	if one.looksLeft > 0 {
 		line, wait = &r.more, hotGap
 	}
-	one.due = time.Since(r.epoch) + wait
+	one.due = time.Since(epoch) + wait
 	*line = append(*line, one)
 	r.bytes += one.bytes()
 }
@@ -111,7 +110,7 @@ func (r *rests) soonest() *[]rest {
 	return &r.first
 }
 
-func (r *rests) untilDue() time.Duration { return (*r.soonest())[0].due - time.Since(r.epoch) }
+func (r *rests) untilDue() time.Duration { return (*r.soonest())[0].due - time.Since(epoch) }
 
 // take ends the next rest, and returns its key.
 func (r *rests) take() (it *item, looksLeft int) {

@@ -110,3 +110,8 @@ func (p *pass) listSource() source.Source {
 	p.progress.total.Add(list.Len() - p.server.info.Keyspace[p.db].Keys)
 	return p.gathered(source.NewKeys(p.lane, p.db, list, p.rules.Type, p.server.topology))
 }
+
+// Overlap reports whether two lists of an upstream's names have one in common.
+func Overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
+}

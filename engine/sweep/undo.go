@@ -41,7 +41,7 @@ func openUndo(r *journal.Reader, plan *rules.Plan, l *ledger) (*journal.Undo, er
 // beginUndo is given the names that the upstream is known by.
 func (s *Sweep) beginUndo(names []string) error {
 	made := s.job.config.Undo.Header.Upstream
-	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(made, name) }) {
+	if !Overlap(names, made) {
 		return fmt.Errorf("the backup was made on another upstream, known as %s; undo it there", text.Brief(strings.Join(made[:min(1, len(made))], "")))
 	}
 	if !s.job.plan.Dry {

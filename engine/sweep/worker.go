@@ -49,7 +49,7 @@ func newWorker(p *pass) *worker {
 		unwatchedSize: newSizer(plan, 50, unwatchedLimit(job)),
 		watchedSize:   newSizer(plan, 25, watchLimit(p.lane.Nearby(), job.backup != nil)),
 	}
-	w.queues.rests = rests{heat: job.config.Heat, route: route, epoch: time.Now(), dry: plan.Dry}
+	w.queues.rests = rests{heat: job.config.Heat, route: route, dry: plan.Dry}
 	if job.config.Written != nil {
 		w.queues.rests.overlap = 3
 	}

@@ -137,7 +137,7 @@ func (b *Batcher) trip(to target, groups []group) {
 		default:
 			for _, r := range g {
 				r.replies, replies = replies[:len(r.lengths)], replies[len(r.lengths):]
-				err := firstError(r.replies)
+				err := FirstError(r.replies)
 				if err != nil || r.Copies <= 1 {
 					b.finish(r, err)
 				} else {

@@ -69,7 +69,8 @@ func convert(v *Value, reply any) (bytes int) {
 	return bytes
 }
 
-func firstError(replies []Value) error {
+// FirstError is the error of the first reply that has one.
+func FirstError(replies []Value) error {
 	for i := range replies {
 		if err := replies[i].Err; err != nil {
 			return err

@@ -106,5 +106,5 @@ func TransactionRefusal(conn *Conn) error {
 	if unknownCommand(replies[2].Err) {
 		conn.Close() // it is left in MULTI
 	}
-	return firstError(replies)
+	return FirstError(replies)
 }

@@ -31,3 +31,11 @@ func Await(ctx context.Context, ready <-chan struct{}, d time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Signal wakes whoever waits on ready. It never blocks: one signal that is pending stands for any number.
+func Signal(ready chan<- struct{}) {
+	select {
+	case ready <- struct{}{}:
+	default:
+	}
+}

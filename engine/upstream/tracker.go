@@ -152,10 +152,7 @@ func (t *Tracker) Listen(heard func(names []string)) (err error) {
 func (t *Tracker) Barrier() error {
 	t.socket.urgent.Store(true)
 	defer t.socket.urgent.Store(false)
-	select {
-	case t.socket.hurry <- struct{}{}:
-	default:
-	}
+	Signal(t.socket.hurry)
 	late := time.AfterFunc(t.node.options.ReadTimeout, t.Close)
 	defer late.Stop()
 	for range 2 {

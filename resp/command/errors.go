@@ -3,7 +3,6 @@ package command
 import (
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/redsweep/redsweep/rules/text"
 )
@@ -54,8 +53,5 @@ func Deniedf(format string, args ...any) Reply {
 // coded makes an error of one printable line, whatever the message holds.
 func coded(code, message string) Reply {
 	line := code + " " + text.Escape(message[:min(len(message), maxErrorBytes)])
-	if len(line) > maxErrorBytes {
-		line = strings.ToValidUTF8(line[:maxErrorBytes], "") + "..."
-	}
-	return Reply{Kind: KindError, Text: line}
+	return Reply{Kind: KindError, Text: text.Clip(line, maxErrorBytes)}
 }

@@ -3,7 +3,6 @@ package metrics
 import (
 	"maps"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -67,11 +66,7 @@ func (r *reports) note(s *engine.Status) {
 }
 
 func patternLabel(pattern string) string {
-	escaped := text.Escape(pattern)
-	if len(escaped) > longestPattern {
-		return strings.ToValidUTF8(escaped[:longestPattern], "") + "..."
-	}
-	return escaped
+	return text.Clip(text.Escape(pattern), longestPattern)
 }
 
 func (*reports) Describe(chan<- *prometheus.Desc) {}

@@ -34,9 +34,15 @@ func findItems(key, value string, most int64) []string {
 func ListRemove(scope *expr.Scope, v []string) (Action, error) {
 	v[1] = scope.Fill(v[1], expr.Verbatim)
 	count, err := scope.Whole(&v[0])
-	asFilter := v[1]
-	_, notFilter := new(expr.Scope).Filter(&asFilter, "value")
-	return &lrem{count, v[1], notFilter == nil && strings.Contains(v[1], "value")}, err
+	return &lrem{count, v[1], readsAsFilter(v[1])}, err
+}
+
+func readsAsFilter(element string) bool {
+	if !strings.Contains(element, "value") {
+		return false
+	}
+	_, err := new(expr.Scope).Filter(&element, "value")
+	return err == nil
 }
 
 func (a *lrem) Traits() Traits {

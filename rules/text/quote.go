@@ -60,6 +60,14 @@ func Quote(text string) string {
 	return string(append(out, '"'))
 }
 
+// Clip cuts text that is longer than most bytes, never inside a character, and marks the cut.
+func Clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}
+
 // Brief is Quote for messages: long text is cut.
 func Brief(text string) string {
 	const most = 120
