@@ -19,7 +19,7 @@ func trimCases(s settings) []benchCase {
 			name: "backup-" + kind, about: fmt.Sprintf("%s with BACKUP of %d elements from one key, beside a busy client", action[0], s.bigRemoved()),
 			data: data, check: bigTrimmed(lengthCommand), longWait: 3 * time.Millisecond,
 			contenders: []contender{sweep("elements", s.bigRemoved(), append(slices.Clone(command), "BACKUP")...), plain},
-			targets:    []target{overPlain, fewLongWaits},
+			targets:    []target{overOther(plainName, 4), fewLongWaits},
 		}
 	}
 	return []benchCase{
@@ -30,5 +30,3 @@ func trimCases(s settings) []benchCase {
 		recorded("stream", bigStream, "XLEN", "XTRIM", "MAXLEN", kept),
 	}
 }
-
-var overPlain = target{"times the time " + plainName, false, 4, func(r results) float64 { return r[ours].seconds / r[plainName].seconds }}

@@ -1,16 +1,9 @@
 package action_test
 
 import (
-	"maps"
 	"testing"
 	"time"
 )
-
-func (s server) with(changes server) server {
-	changed := maps.Clone(s)
-	maps.Copy(changed, changes)
-	return changed
-}
 
 func TestSuspectsWaitForASecondLook(t *testing.T) {
 	const prune = `ZREM '!exists("i:" + member)'`
@@ -18,11 +11,11 @@ func TestSuspectsWaitForASecondLook(t *testing.T) {
 		"type": "zset", "length": 3, "exists i:a": 1,
 		"zscan k 0 count 10": list{"0", list{"a", "1", "b", "0.10000000000000001", "c", "3"}}, "zmscore k b c": list{"0.1", "3"},
 	}
-	allDead := tags.with(server{"exists i:a": nil, "zmscore k a b c": list{"1", "0.1", "3"}})
+	allDead := with(tags, server{"exists i:a": nil, "zmscore k a b c": list{"1", "0.1", "3"}})
 	plain.run(t,
 		row{prune, tags, "wait 1s; zrem k b c (2) guarded"},
-		row{prune, tags.with(server{"zmscore k b c": list{"0.2", "3"}}), "wait 1s; zrem k c (1) guarded"},
-		row{prune, tags.with(server{"zmscore k b c": list{nil, nil}}), "wait 1s; nothing"},
+		row{prune, with(tags, server{"zmscore k b c": list{"0.2", "3"}}), "wait 1s; zrem k c (1) guarded"},
+		row{prune, with(tags, server{"zmscore k b c": list{nil, nil}}), "wait 1s; nothing"},
 		row{prune, allDead, "skip orphans"},
 		row{prune + " FORCE ORPHANS", allDead, "wait 1s; zrem k a b c (3) empties guarded"},
 	)
@@ -36,7 +29,7 @@ func TestListDelete(t *testing.T) {
 		row{`LDEL 'value != "a"'`, queue, "nothing; lrem k 2 x, lrem k 1 y (3)"},
 		row{`LDEL 'value == "b"'`, queue, "nothing"},
 		row{`LDEL 'int(value) > 0'`, queue, "unjudged"},
-		row{"LDEL true", queue.with(server{"length": 20_001}), "skip big"},
+		row{"LDEL true", with(queue, server{"length": 20_001}), "skip big"},
 	)
 }
 
