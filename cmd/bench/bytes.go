@@ -15,14 +15,14 @@ func bytesCase(s settings) benchCase {
 	weighed := contender{name: ours, run: func(t *trial) {
 		c, before := t.serve(), t.usedMemory()
 		bytes := got(strconv.Atoi(t.job(c, "changed", s.keys, del...)["bytes"]))
-		t.marginUsed = math.Abs(float64(bytes)/float64(before-t.usedMemory()) - 1)
+		t.misjudged = math.Abs(float64(bytes)/float64(before-t.usedMemory()) - 1)
 	}}
 	unweighed := contender{name: unweighedName, run: func(t *trial) {
 		t.everywhere("ACL", "SETUSER", "default", "-memory")
 		defer t.everywhere("ACL", "SETUSER", "default", "+memory")
 		sweep("changed", s.keys, del...).run(t)
 	}}
-	near := target{"% between bytes and the fall in used memory", false, 15, func(r results) float64 { return 100 * r[ours].marginUsed }}
+	near := target{"% between bytes and the fall in used memory", false, 15, func(r results) float64 { return 100 * r[ours].misjudged }}
 	return benchCase{
 		name: "bytes", about: "DEL, and its estimate of the memory that it frees", data: persistent, check: allGone,
 		contenders: []contender{weighed, unweighed}, targets: []target{near, overOther(unweighedName, 1.03)},

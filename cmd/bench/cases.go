@@ -24,6 +24,7 @@ type contender struct {
 	name  string
 	run   func(*trial)
 	check func(*rig) // if set, replaces the case's
+	order *order     // if its work is one sweep
 }
 
 // Every TTL case enforces the same policy.
@@ -103,8 +104,6 @@ func table(s settings) []benchCase {
 			contenders: []contender{enforce(ceilDiv(n, 2)), writeFloor}, targets: []target{overFloor(1.12)}},
 		{name: "guarded-del", about: "DEL with a filter on value", data: persistent, check: allGone,
 			contenders: []contender{del("WHERE", fmt.Sprintf("value == %q", value)), deleteFloor}, targets: guardedTargets},
-		{name: "backup-del", about: "DEL with BACKUP", data: persistent, check: allGone,
-			contenders: []contender{del("BACKUP"), deleteFloor}, targets: []target{overFloor(4)}},
 		{name: "sparse", about: "DEL of one key in a thousand", data: sparse, check: sparseGone,
 			contenders: []contender{sweep("changed", ceilDiv(n, 1000), "CLEAN.RUN", "MATCH", sparsePattern, "DEL"), floor(sparsePattern, unlink), s.scanXargs(sparsePattern)}},
 		{name: "small", about: "DEL of 100 keys; the median of 200 sweeps", data: empty, check: allGone,
@@ -128,7 +127,7 @@ func table(s settings) []benchCase {
 			check:      func(r *rig) { expect("members left", r.members(), 0) },
 			contenders: []contender{popAll(n / 4)}, targets: []target{perSecond(n/4, 100_000)}},
 	}
-	return slices.Concat(sweeps, trimCases(s), listCases(s), []benchCase{bytesCase(s)}, orphanCases(s), indexCases(s), liveCases(s), estimateCases(s))
+	return slices.Concat(sweeps, backupCases(s), listCases(s), []benchCase{bytesCase(s)}, orphanCases(s), indexCases(s), liveCases(s), estimateCases(s))
 }
 
 func prefixes(n int, format string) (all []string) {

@@ -34,7 +34,7 @@ func estimateCases(s settings) []benchCase {
 	}}
 }
 
-var withinMargins = target{"of its margin is the worst group's error", false, 1, func(r results) float64 { return r[ours].marginUsed }}
+var withinMargins = target{"of its margin is the worst group's error", false, 1, func(r results) float64 { return r[ours].misjudged }}
 
 // estimate times the whole process, as that of redis-cli is.
 func estimate(t *trial) {
@@ -45,6 +45,6 @@ func estimate(t *trial) {
 		group := gjson.GetBytes(reply, `groups.#(pattern=="`+family+`:*")`)
 		expect("a row for "+family, group.Exists(), true)
 		off := math.Abs(group.Get("keys").Float() - float64(t.keys*share/100))
-		t.marginUsed = max(t.marginUsed, off/max(1, group.Get("keys_margin").Float()))
+		t.misjudged = max(t.misjudged, off/max(1, group.Get("keys_margin").Float()))
 	}
 }

@@ -20,7 +20,7 @@ var ctx = context.Background()
 
 type settings struct {
 	keys, runs, nameBytes         int
-	cluster                       bool
+	cluster, programs             bool
 	rtt                           time.Duration
 	redsweep, baseline, peer, cli string
 }
@@ -31,6 +31,7 @@ func main() {
 	flag.IntVar(&s.runs, "runs", 3, "how often each contender runs")
 	flag.IntVar(&s.nameBytes, "name-bytes", 0, "pad key names to this length")
 	flag.BoolVar(&s.cluster, "cluster", false, "use a cluster of three primaries")
+	flag.BoolVar(&s.programs, "programs", false, "also send each single sweep through exec, run and apply")
 	flag.DurationVar(&s.rtt, "rtt", 0, "add this round trip between the contenders and the server")
 	flag.StringVar(&s.redsweep, "redsweep", "", "a redsweep binary (default: build ./cmd/redsweep)")
 	flag.StringVar(&s.baseline, "baseline", "", "another redsweep binary, to run in turn with the first")
@@ -75,6 +76,9 @@ func runCases(sc *scope, s settings, cases []benchCase) {
 	all := map[string]results{}
 	var failed []string
 	for _, c := range cases {
+		if o := c.contenders[0].order; s.programs && o != nil {
+			c.contenders = append(c.contenders, throughPrograms(o)...)
+		}
 		if s.baseline != "" {
 			c.contenders = append(c.contenders, asBaseline(c.contenders[0]))
 		}

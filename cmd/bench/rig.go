@@ -84,7 +84,7 @@ type sample struct {
 	kept, slow float64 // the bystander's share of its throughput, and of its time in long waits
 	rssMB      float64
 	scans      float64 // SCAN calls that the servers counted
-	marginUsed float64 // the largest error of an estimate, as a part of its margin
+	misjudged  float64 // how far an estimate was off, in its case's own measure
 }
 
 // trial is one run of one contender.
@@ -168,14 +168,14 @@ func (r *rig) measure(c benchCase) results {
 	res := results{}
 	for name, samples := range runs {
 		var seconds, p99, kept, slow []float64
-		var rssMB, scans, marginUsed float64
+		var rssMB, scans, misjudged float64
 		for _, s := range samples {
 			seconds, kept, slow = append(seconds, s.seconds), append(kept, s.kept), append(slow, s.slow)
 			p99 = append(p99, s.p99)
 			rssMB, scans = max(rssMB, s.rssMB), max(scans, s.scans)
-			marginUsed = max(marginUsed, s.marginUsed)
+			misjudged = max(misjudged, s.misjudged)
 		}
-		res[name] = sample{median(seconds), median(p99), median(kept), median(slow), rssMB, scans, marginUsed}
+		res[name] = sample{median(seconds), median(p99), median(kept), median(slow), rssMB, scans, misjudged}
 	}
 	return res
 }

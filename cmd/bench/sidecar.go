@@ -114,7 +114,11 @@ func (t *trial) job(c *redis.Client, field string, want int, command ...any) (st
 }
 
 func sweep(field string, want int, command ...any) contender {
-	return contender{name: ours, run: func(t *trial) { t.job(t.serve(), field, want, command...) }}
+	o := &order{field: field, want: want}
+	for _, word := range command {
+		o.words = append(o.words, fmt.Sprint(word))
+	}
+	return contender{name: ours, order: o, run: func(t *trial) { t.job(t.serve(), field, want, command...) }}
 }
 
 // namedRules enforces TTLs with one rule for each prefix, on keys that comply.
