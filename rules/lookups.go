@@ -16,8 +16,10 @@ func (r *Rule) SelectsByLookups() bool { return r.where != nil && r.where.Calls(
 // LooksTwice reports whether the action arranges its own second looks, for elements.
 func (r *Rule) LooksTwice() bool { return r.traits.LooksTwice }
 
-// DoubtsLookups reports whether each of those calls must be seen to find something before any write.
-func (r *Rule) DoubtsLookups() bool { return r.lookups != nil && r.Force&safeguard.Orphans == 0 }
+// DoubtsLookups reports whether each of a rule's calls must be seen to find something before any write.
+func (p *Plan) DoubtsLookups(r *Rule) bool {
+	return r.lookups != nil && r.Force&safeguard.Orphans == 0 && !p.Reviewed
+}
 
 // surround tells the rules with lookups which keys their job could remove, by name alone.
 func surround(list []*Rule) {

@@ -160,7 +160,7 @@ func (p *Plan) Databases() (d Databases) {
 func (p *Plan) Trial() *Plan {
 	trial := &Plan{Form: p.Form, Dry: true, List: p.List, Reviewed: p.Reviewed, Options: Options{Load: p.Load}}
 	for _, r := range p.Rules {
-		if r.DoubtsUnits() || r.DoubtsLookups() && !p.Reviewed {
+		if r.DoubtsUnits() || p.DoubtsLookups(r) {
 			trial.Rules = append(trial.Rules, r)
 			trial.Backup = trial.Backup || r.Backup
 		}

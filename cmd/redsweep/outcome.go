@@ -14,7 +14,6 @@ import (
 
 // outcome is what came of a command.
 type outcome struct {
-	words []string
 	reply command.Reply
 	job   engine.Status // zero if it started none
 }

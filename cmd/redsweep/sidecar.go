@@ -87,7 +87,7 @@ func (s *sidecar) do(ctx context.Context, showProgress bool, words ...string) ou
 	session.OneShot, session.Selected = true, s.up.NamesDB()
 	defer s.offerEstimate().Stop()
 	go func() {
-		out := outcome{words: words, reply: s.table.Do(context.Background(), session, words...)}
+		out := outcome{reply: s.table.Do(context.Background(), session, words...)}
 		if jobs := s.engine.Jobs(); len(jobs) > 0 {
 			out.job = jobs[0]
 		}

@@ -1,20 +1,18 @@
 package names
 
 import (
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redsweep/redsweep/engine/offheap"
 )
 
-const (
-	blockBytes     = 4096
-	blocksPerChunk = 256
-)
+const blockBytes = 4096
 
-// blocks hands out memory that lies outside Go's heap, where the collector would let garbage of the same size pile up beside it.
+// blocks hands out memory that lies outside Go's heap.
 type blocks struct {
-	chunks [][]byte
+	chunks offheap.Chunks
 	free   [][]byte
 	bytes  int64 // handed out
 }
@@ -36,11 +34,7 @@ func (b *blocks) hold(data []byte) []byte {
 }
 
 func (b *blocks) grow() {
-	chunk, err := unix.Mmap(-1, 0, blocksPerChunk*blockBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
-	if err != nil {
-		panic(fmt.Errorf("out of memory: %w", err))
-	}
-	b.chunks = append(b.chunks, chunk)
+	chunk := b.chunks.Grow()
 	for at := len(chunk) - blockBytes; at >= 0; at -= blockBytes {
 		b.free = append(b.free, chunk[at:at:at+blockBytes])
 	}
@@ -60,8 +54,6 @@ func (b *blocks) release(data []byte) {
 }
 
 func (b *blocks) close() {
-	for _, chunk := range b.chunks {
-		_ = unix.Munmap(chunk) // fails only for what was never mapped
-	}
+	b.chunks.Free()
 	*b = blocks{}
 }

@@ -88,14 +88,6 @@ func addWithin(offset string, n, most int64) []string {
 	return []string{"OVERFLOW", "FAIL", "INCRBY", "u63", offset, itoa(excess + n), "INCRBY", "u63", offset, itoa(-excess)}
 }
 
-// field returns one result of a BITFIELD, which is nil if the server sent none.
-func field(reply upstream.Value, i int) upstream.Value {
-	if i >= len(reply.Items) {
-		return upstream.Value{Null: true}
-	}
-	return reply.Items[i]
-}
-
 // fixed counts in a field behind the byte that the key is born with.
 func (a *attempt) fixed() func([]upstream.Value) Verdict {
 	r := &a.request
@@ -106,7 +98,7 @@ func (a *attempt) fixed() func([]upstream.Value) Verdict {
 		r.Add(get...).Add("PTTL", r.Key)
 	}
 	return func(replies []upstream.Value) Verdict {
-		used, ttl := field(replies[len(replies)-2], 0).Int, replies[len(replies)-1].Int
+		used, ttl := replies[len(replies)-2].At(0).Int, replies[len(replies)-1].Int
 		left := time.Duration(max(ttl, 0)) * time.Millisecond
 		a.ahead = left - a.Window
 		v := Verdict{Allowed: used+a.cost <= a.Limit.Limit, ResetAfter: min(left, a.Window)}
@@ -132,7 +124,7 @@ func (a *attempt) sliding(id string) func([]upstream.Value) Verdict {
 	}
 	r.Add("ZRANGE", r.Key, "0", "0", "WITHSCORES").Add("ZRANGE", r.Key, "-1", "-1", "WITHSCORES")
 	leaves := func(entry upstream.Value) time.Duration {
-		at, _ := strconv.ParseFloat(field(entry, 1).Text, 64) // no entry gives 0, which is long ago
+		at, _ := strconv.ParseFloat(entry.At(1).Text, 64) // no entry gives 0, which is long ago
 		return max(time.Duration(int64(at)-now)*time.Microsecond+a.Window, 0)
 	}
 	return func(replies []upstream.Value) Verdict {
@@ -169,7 +161,7 @@ func (a *attempt) leaky() func([]upstream.Value) Verdict {
 		r.Add(command...)
 	}
 	return func(replies []upstream.Value) Verdict {
-		level := max(time.Duration(field(replies[0], 0).Int)-a.now, 0)
+		level := max(time.Duration(replies[0].At(0).Int)-a.now, 0)
 		a.ahead = level - size - slack
 		if a.ahead > maxSlack {
 			// Nothing was poured, and rewind will leave a full bucket.

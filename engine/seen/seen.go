@@ -4,9 +4,9 @@ package seen
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/maphash"
-	"syscall"
+
+	"github.com/redsweep/redsweep/engine/offheap"
 )
 
 // Fingerprint stands for a key. Two of ten million share one in about 400,000 sets.
@@ -28,7 +28,7 @@ const (
 	linkBytes       = 4
 	blockBytes      = 256
 	entriesPerBlock = (blockBytes - linkBytes) / entryBytes
-	blocksPerChunk  = 4096
+	blocksPerChunk  = offheap.ChunkBytes / blockBytes
 )
 
 type bucket struct {
@@ -36,11 +36,10 @@ type bucket struct {
 	entries uint32
 }
 
-// Set is a set of fingerprints. Its zero value is empty. It is not safe for concurrent use, and must be closed:
-// its blocks lie outside Go's heap, where the collector would let garbage of the same size pile up beside them.
+// Set is a set of fingerprints. Its zero value is empty. It is not safe for concurrent use, and must be closed.
 type Set struct {
 	buckets *[buckets]bucket
-	chunks  [][]byte
+	chunks  offheap.Chunks
 	blocks  uint32
 }
 
@@ -90,11 +89,7 @@ func (s *Set) block(number uint32) []byte {
 
 func (s *Set) newBlock(before uint32) uint32 {
 	if s.blocks%blocksPerChunk == 0 {
-		chunk, err := syscall.Mmap(-1, 0, blocksPerChunk*blockBytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
-		if err != nil {
-			panic(fmt.Errorf("out of memory: %w", err))
-		}
-		s.chunks = append(s.chunks, chunk)
+		s.chunks.Grow()
 	}
 	s.blocks++
 	binary.LittleEndian.PutUint32(s.block(s.blocks), before)
@@ -103,8 +98,6 @@ func (s *Set) newBlock(before uint32) uint32 {
 
 // Close empties the set, and gives its memory back.
 func (s *Set) Close() {
-	for _, chunk := range s.chunks {
-		_ = syscall.Munmap(chunk) // fails only for what was never mapped
-	}
+	s.chunks.Free()
 	*s = Set{}
 }

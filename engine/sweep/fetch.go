@@ -100,7 +100,8 @@ func (f *fetcher) fetchRemote() {
 	for _, remote := range f.remote {
 		one, owner := remote.fetch, f.server.topology.Owner(remote.command[1])
 		if owner == nil { // nobody serves its slot
-			f.storeAll([]fetch{{item: one.item, fact: one.fact, read: one.read, lookups: one.lookups}}, []upstream.Value{{}})
+			one.at = 0
+			f.storeAll([]fetch{one}, []upstream.Value{{}})
 			continue
 		}
 		one.at = len(fetches[owner])

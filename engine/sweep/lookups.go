@@ -64,7 +64,7 @@ func (f *fetcher) askOther(it *item, lookups []fact.Lookup) {
 		words[0], args = fact.MemberCommand(l.Type), words[:]
 	}
 	if l.Far && f.server.topology.Owner(l.Key) != f.server.node {
-		f.remote = append(f.remote, remoteFetch{one, append([]string(nil), args...)})
+		f.remote = append(f.remote, remoteFetch{one, append([]string(nil), args...)}) // slices.Clone would move words to the heap
 		return
 	}
 	f.wire.Put(args...)

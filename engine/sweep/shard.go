@@ -11,7 +11,6 @@ import (
 	"github.com/redsweep/redsweep/engine/pace"
 	"github.com/redsweep/redsweep/engine/source"
 	"github.com/redsweep/redsweep/engine/upstream"
-	"github.com/redsweep/redsweep/rules"
 )
 
 const (
@@ -222,7 +221,7 @@ func (sh *shard) examine(ctx context.Context, info upstream.Info, mark upstream.
 		return upstream.Finalf("refused for %s: %w", s.node.Addr, err)
 	}
 	if job.trial.wouldSpoil(job.plan, info.NoTouch) {
-		if !job.plan.Reviewed && anyRule(job.plan, (*rules.Rule).DoubtsLookups) {
+		if anyRule(job.plan, job.plan.DoubtsLookups) {
 			return upstream.Finalf("refused: a first look at whether exists() and has() find anything would reset the idle times that the job tests; " +
 				"check their names with a dry run that has no idle, and then add FORCE ORPHANS")
 		}

@@ -38,7 +38,7 @@ func newTrial(plan *rules.Plan, l *limits, testsIdle bool) *trial {
 	t := &trial{limits: l, testsIdle: testsIdle, rules: make([]ruleTrial, len(plan.Rules))}
 	for i, r := range plan.Rules {
 		t.rules[i].rule, t.rules[i].needsUnit = r, r.DoubtsUnits()
-		if r.DoubtsLookups() && !plan.Reviewed {
+		if plan.DoubtsLookups(r) {
 			t.rules[i].unproven = fact.Calls(uint64(1)<<len(r.Lookups()) - 1)
 		}
 	}

@@ -43,9 +43,9 @@ var probes = []struct {
 	{Restore, restoreProbe(1), refusesPayload},
 	{FieldTTLs, []string{"hpttl", ProbeKey, "fields", "1", "f"}, func(v Value) bool { return len(v.Items) == 1 }},
 	{DelEx, []string{"delex", ProbeKey, "ifeq", "v"}, func(v Value) bool { return v.Kind == ':' }},
-	// That shows only by a write, so a server must be new enough to know PEXPIRETIME, whether or not we may use it.
-	{TrueMinID, []string{"pexpiretime", ProbeKey}, func(v Value) bool { return v.Int == -2 || Code(v.Err) == "NOPERM" }},
 	{DelIfEq, []string{"delifeq", ProbeKey, "v"}, func(v Value) bool { return v.Kind == ':' }},
+	// The fault shows only in a write, so a server must be new enough to know PEXPIRETIME, whether or not we may use it.
+	{TrueMinID, []string{"pexpiretime", ProbeKey}, func(v Value) bool { return v.Int == -2 || Code(v.Err) == "NOPERM" }},
 }
 
 // restoreProbe has a payload whose version no server knows.

@@ -88,9 +88,9 @@ func listedJob(s engine.Status) Reply {
 
 func listedRule(r engine.RuleStatus) Reply {
 	return Map(append([]Field{
-		Field{"name", Bulk(r.Name)}, Field{"command", Bulk(r.Command())}, Field{"args", Strings(r.Args)}, Field{"dry", Bool(r.DryRun)},
-		Field{"schedule", textOrNull(r.Schedule)}, Field{"next_run", timeOrNull(r.Next)},
-		Field{"last_run", timeOrNull(r.Last.Started)}, Field{"last_state", textOrNull(string(r.Last.State))}, Field{"last_job", textOrNull(r.Last.Job)},
+		{"name", Bulk(r.Name)}, {"command", Bulk(r.Command())}, {"args", Strings(r.Args)}, {"dry", Bool(r.DryRun)},
+		{"schedule", textOrNull(r.Schedule)}, {"next_run", timeOrNull(r.Next)},
+		{"last_run", timeOrNull(r.Last.Started)}, {"last_state", textOrNull(string(r.Last.State))}, {"last_job", textOrNull(r.Last.Job)},
 	}, liveFields(&r)...)...)
 }
 

@@ -157,7 +157,7 @@ func digestOf(dump string) string {
 	const trailer = 10 // the RDB version and a checksum
 	body := dump[:max(0, len(dump)-trailer)]
 	if body == "" || !isHashTable(body[0]) {
-		return strconv.FormatUint(xxhash.Sum64String(body), 16)
+		return digestOfText(body)
 	}
 	var counts [256]uint32
 	for i := range len(body) {

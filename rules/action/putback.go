@@ -181,7 +181,7 @@ func pushBack(k fact.Reader, saved *Saved, r *Removal, exists bool) (d Decision)
 		}
 	default:
 		item, _ := k.Read(1, "lindex", k.Name(), end)
-		fits := digestOfItem(item.Text) == r.Neighbour
+		fits := digestOfText(item.Text) == r.Neighbour
 		n, ok := k.Length()
 		asLeft := fits && n == r.Length-int64(len(r.Elements))
 		if !ok || !asLeft && (saved.MayStand || !fits) && r.isBack(k) {

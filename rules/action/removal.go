@@ -150,12 +150,12 @@ func entriesOf(items []fact.Reply) []Element {
 	return elements
 }
 
-func digestOfItem(item string) string { return strconv.FormatUint(xxhash.Sum64String(item), 16) }
+func digestOfText(s string) string { return strconv.FormatUint(xxhash.Sum64String(s), 16) }
 
 // cutAt takes a list's items from the one that stays next to the cut, outward.
 func (r *Removal) cutAt(items []Element) {
 	r.Neighbour, r.Elements = "", nil
 	if len(items) > 0 {
-		r.Neighbour, r.Elements = digestOfItem(items[0].Name), items[1:]
+		r.Neighbour, r.Elements = digestOfText(items[0].Name), items[1:]
 	}
 }

@@ -136,12 +136,16 @@ func (a *streamTrim) Decide(k fact.Reader, turn Turn) (d Decision) {
 		return d
 	}
 	d.Edit = trim(removed, n+1, "xtrim", k.Name(), "minid", cut.String())
+	if turn.Recall == RecallNone && !k.Can().FaultyMinID {
+		return d
+	}
+	removal := &Removal{Kind: "stream", Length: n, Elements: entriesOf(entries.Items[:removed])}
 	if k.Can().FaultyMinID {
-		d.Edit.Args = append([]string{"xdel", k.Name()}, namesOf(entriesOf(entries.Items[:removed]))...)
+		d.Edit.Args = removal.byName("xdel", k.Name()).Args
 	}
 	if turn.Recall != RecallNone {
-		d.Inverse = &Removal{Kind: "stream", Length: n, Elements: entriesOf(entries.Items[:removed])}
-		d.Witness = &Witness{Read: []string{"xrange", k.Name(), "-", entries.Items[removed-1].At(0).Text}}
+		d.Inverse = removal
+		d.Witness = &Witness{Read: []string{"xrange", k.Name(), "-", removal.Elements[removed-1].Name}}
 	}
 	return d
 }

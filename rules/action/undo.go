@@ -1,10 +1,6 @@
 package action
 
 import (
-	"strconv"
-
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/redsweep/redsweep/rules/fact"
 	"github.com/redsweep/redsweep/rules/safeguard"
 )
@@ -155,5 +151,5 @@ func isUnchanged(k fact.Reader, saved *Saved) bool {
 	if kind == "string" && length <= fact.BigBytes {
 		dump, _ = k.Dump()
 	}
-	return strconv.FormatUint(xxhash.Sum64String(kind+itoa(length)+dump), 16) == saved.Digest
+	return digestOfText(kind+itoa(length)+dump) == saved.Digest
 }
