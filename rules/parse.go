@@ -203,8 +203,12 @@ func (p *parser) glob(into *Globs, word *string) error {
 // literalName selects the names that are the text and then match a wildcard.
 func (p *parser) literalName(word *string, wildcard string) error {
 	*word = p.scope.Fill(*word, expr.Verbatim)
-	if *word+wildcard == "" {
+	switch {
+	case *word != "":
+	case wildcard == "":
 		return errors.New("the name is empty")
+	case p.rule.form != Report && p.rule.Force&safeguard.All == 0: // as when a script's variable was unset
+		return errors.New("the text is empty; for every name, write MATCH *")
 	}
 	g, err := ParseGlob(EscapeGlob(*word) + wildcard)
 	p.rule.match = append(p.rule.match, g)

@@ -19,8 +19,11 @@ func plan(line string, named ...Named) (*Plan, error) {
 		return nil, errors.Join(err, errors.New("no words"))
 	}
 	form := Clean
-	if words[0] == "ENFORCE.TTL" {
+	switch words[0] {
+	case "ENFORCE.TTL":
 		form = Enforce
+	case "CLEAN.REPORT":
+		form = Report
 	}
 	request, err := Parse(form, words[1:], testEnv)
 	if err != nil {
@@ -44,6 +47,8 @@ var understood = map[string]string{
 	`CLEAN.RUN PREFIX a ldel '!has("s",json(value,"id")??value)' force orphans`: `CLEAN.RUN PREFIX a LDEL '!has("s", json(value, "id") ?? value)' FORCE ORPHANS`,
 	`CLEAN.RUN PREFIX a strict xdel 'entry("u")==entry_id' atmost 0`:            `CLEAN.RUN PREFIX a XDEL 'entry("u") == entry_id' ATMOST 0 STRICT`,
 	"CLEAN.RUN del limit 5 match a:*":                                           "CLEAN.RUN MATCH 'a:*' DEL LIMIT 5",
+	"CLEAN.RUN PREFIX '' DEL FORCE ALL":                                         `CLEAN.RUN PREFIX '' DEL FORCE ALL`,
+	"CLEAN.REPORT PREFIX ''":                                                    `CLEAN.REPORT PREFIX ''`,
 	"CLEAN.RUN MATCH * unlink force all dry ASYNC":                              "CLEAN.DRY MATCH '*' UNLINK FORCE ALL",
 	"CLEAN.RUN PREFIX a TYPE ZSET WHERE 'idle > 30*day' PERSIST":                "CLEAN.RUN PREFIX a TYPE zset WHERE 'idle > 2592000' PERSIST",
 	"CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF '(now - day) * 1000'":             "CLEAN.RUN PREFIX a ZREMRANGEBYSCORE -INF 1799913600000",
@@ -81,7 +86,9 @@ var refusals = map[string]string{
 	"CLEAN.RUN MATCH a DEL JITTER 1h":                      "only with EXPIRE",
 	"CLEAN.RUN MATCH * DEL":                                "FORCE ALL",
 	"CLEAN.RUN MATCH a MATCH ?* EXPIRE 1h":                 "FORCE ALL",
-	"CLEAN.RUN PREFIX '' TYPE list EXCEPT a LTRIM 0 1":     "FORCE ALL",
+	"CLEAN.RUN MATCH * TYPE list EXCEPT a LTRIM 0 1":       "FORCE ALL",
+	"CLEAN.RUN PREFIX '' WHERE persistent DEL":             "the text is empty",
+	"ENFORCE.TTL PREFIX '' DEFAULT 1h":                     "the text is empty",
 	"CLEAN.RUN MATCH * REGEX '' DEL":                       "regular expression",
 	"CLEAN.RUN MATCH * WHERE ' ' DEL":                      "an expression",
 	"CLEAN.RUN MATCH '' DEL":                               "empty",

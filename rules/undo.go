@@ -42,9 +42,6 @@ func ParseNames(words []string) (Globs, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(clause) == 2 && clause[1] == "" { // as when a script's variable was unset
-			return nil, fmt.Errorf("the text after %s is empty", strings.ToUpper(clause[0]))
-		}
 	}
 	if len(words) == 0 {
 		return nil, nil

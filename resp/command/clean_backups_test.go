@@ -35,6 +35,7 @@ func TestCleanShowAndForget(t *testing.T) {
 		"CLEAN.FORGET * MATCH":          "must be followed by",
 		"CLEAN.FORGET * PREFIX ''":      "is empty",
 		"CLEAN.FORGET * MATCH a DRY":    "DRY",
+		"CLEAN.UNDO cap PREFIX ''":      "is empty",
 		"CLEAN.UNDO cap AS ''":          "is empty",
 		"CLEAN.UNDO cap AS redsweep:x:": "redsweep's own",
 	} {
