@@ -102,12 +102,15 @@ func (l *Lane) SetLoad(percent int) { l.manners.Gate.SetLoad(percent) }
 // OwnPace reports whether the sweep is held, or has a LOAD.
 func (l *Lane) OwnPace() bool { return l.manners.Gate.load.Load() != 0 || l.manners.Gate.held() != nil }
 
+// Sweeps is how many are under way, this one among them.
+func (l *Lane) Sweeps() int { return max(1, int(l.nodes.Sweeps.Load())) }
+
 // Crowding is by how many times the sweep must shrink what it holds in memory, to leave room for the others.
 func (l *Lane) Crowding() int {
 	if l.forAll {
 		return 1
 	}
-	return max(1, int(l.nodes.Sweeps.Load()+fewSweeps-1)/fewSweeps)
+	return (l.Sweeps() + fewSweeps - 1) / fewSweeps
 }
 
 // Examine lends a connection for a few questions, which are not paced.

@@ -2,17 +2,18 @@ package source
 
 import (
 	"context"
+	"encoding/binary"
 	"hash/maphash"
-	"math"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/upstream"
 )
 
-// A name is held back until this many bytes of names have followed it, over all shards, or for this much scanning.
 const (
-	gatherBytes = 4 << 20
-	gatherTime  = 2 * time.Second
+	// All shards of all sweeps together hold back this many bytes of names: few to shuffle them, and more to fill a slot's transaction.
+	shuffleBytes, slotBytes = 1 << 20, 8 << 20
+	// No name is held back for longer than this much scanning.
+	gatherTime = 2 * time.Second
 )
 
 // Gatherer reorders another source's names if they are going to be watched. It drops each into
@@ -22,15 +23,18 @@ const (
 // neighbours share the low bits of their hashes, so they would all land in one bucket of the server's
 // table of watched keys, and the sweep would take twice as long.
 type Gatherer struct {
-	From   Source
-	Shards int
-	Hints  *Hints
+	From  Source
+	Hints *Hints
+	// Sharers is how many gatherers may be at work.
+	Sharers func() int
 
-	bins     map[int][]string
+	bins     map[int][]byte // for each name, its length and its text
 	hand     int
-	held     int // names in the bins, or ready
+	open     []byte  // what is left of the bin that the hand has just passed
+	due      float64 // bins that the hand must pass, for the time that has gone by
+	names    int     // that are held
+	bytes    int
 	visited  int // their part of the progress
-	ready    []string
 	finished bool
 	kind     string // of every name, if the source says
 }
@@ -45,53 +49,76 @@ func (g *Gatherer) Next(ctx context.Context) (page Page, err error) {
 	if !g.Hints.Watched.Load() {
 		return g.From.Next(ctx)
 	}
-	if len(g.ready) == 0 {
+	room := g.room()
+	if len(g.open) == 0 && !g.mustMove(room) {
 		start := time.Now()
 		page, err = g.From.Next(ctx)
 		if err != nil {
 			return page, err
 		}
-		g.finished = page.Last
-		if page.Typed == nil {
-			g.kind = page.Kind
-		}
-		g.held += len(page.Names)
-		g.visited += page.Work.Visited
-		g.gather(page.Names, time.Since(start))
+		g.hold(&page)
+		g.due = min(1, time.Since(start).Seconds()/gatherTime.Seconds()) * upstream.Slots
 	}
-	n := min(len(g.ready), 2*warmNames)
-	page.Names, g.ready = g.ready[:n], g.ready[n:]
-	page.Seen, page.Typed, page.Last = time.Time{}, nil, g.finished && len(g.ready) == 0
-	page.Kind = g.kind
+	page.Names = g.release(room)
+	page.Kind, page.Typed, page.Seen = g.kind, nil, time.Time{}
 	page.Work.Visited = g.visited
-	if n < g.held {
-		page.Work.Visited = g.visited * n / g.held
+	if len(page.Names) < g.names {
+		page.Work.Visited = g.visited * len(page.Names) / g.names
 	}
-	g.held -= n
+	g.names -= len(page.Names)
 	g.visited -= page.Work.Visited
+	page.Last = g.finished && g.names == 0
 	return page, nil
 }
 
-func (g *Gatherer) gather(names []string, took time.Duration) {
+func (g *Gatherer) room() int {
+	if g.Hints.OneSlot.Load() {
+		return slotBytes / g.Sharers()
+	}
+	return shuffleBytes / g.Sharers()
+}
+
+func (g *Gatherer) mustMove(room int) bool {
+	return len(g.bins) > 0 && (g.finished || g.due > 0 || g.bytes > room)
+}
+
+func (g *Gatherer) hold(page *Page) {
 	if g.bins == nil {
-		g.bins = map[int][]string{}
+		g.bins = map[int][]byte{}
 	}
-	const header = 24
-	bytes := 0
-	for _, name := range names {
-		bin := g.bin(name)
-		g.bins[bin] = append(g.bins[bin], name)
-		bytes += len(name) + header
+	for _, name := range page.Names {
+		at := g.bin(name)
+		before := g.bins[at]
+		after := append(binary.AppendUvarint(before, uint64(len(name))), name...)
+		g.bins[at] = after
+		g.bytes += len(after) - len(before)
 	}
-	turns := max(float64(bytes*g.Shards)/gatherBytes, took.Seconds()/gatherTime.Seconds())
-	if g.finished || turns > 1 {
-		turns = 1
+	g.names += len(page.Names)
+	g.visited += page.Work.Visited
+	g.finished = page.Last
+	if page.Typed == nil {
+		g.kind = page.Kind
 	}
-	for range int(math.Ceil(turns * upstream.Slots)) {
-		g.ready = append(g.ready, g.bins[g.hand]...)
-		delete(g.bins, g.hand)
-		g.hand = (g.hand + 1) % upstream.Slots
+}
+
+// release ends a page between two bins, unless one is too long for that.
+func (g *Gatherer) release(room int) (names []string) {
+	for start := g.bytes; len(names) < 2*warmNames && start-g.bytes < pageBytes; {
+		switch {
+		case len(g.open) > 0:
+			length, width := binary.Uvarint(g.open)
+			end := width + int(length)
+			names = append(names, string(g.open[width:end]))
+			g.open, g.bytes = g.open[end:], g.bytes-end
+		case len(names) < warmNames && g.mustMove(room):
+			g.open = g.bins[g.hand]
+			delete(g.bins, g.hand)
+			g.hand, g.due = (g.hand+1)%upstream.Slots, g.due-1
+		default:
+			return names
+		}
 	}
+	return names
 }
 
 func (g *Gatherer) bin(name string) int {

@@ -31,7 +31,7 @@ func TestGatheringPartsNeighboursAndLosesNoName(t *testing.T) {
 	for i := range 5000 {
 		names = append(names, strconv.Itoa(i))
 	}
-	g := &Gatherer{Shards: 1, Hints: &Hints{}, From: &shaky{pages: append(slices.Collect(slices.Chunk(names, 500)), nil)}}
+	g := &Gatherer{Sharers: func() int { return 1 }, Hints: &Hints{}, From: &shaky{pages: append(slices.Collect(slices.Chunk(names, 500)), nil)}}
 	g.Hints.Watched.Store(true)
 	for done := false; !done; {
 		p, err := g.Next(t.Context())

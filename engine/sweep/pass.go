@@ -85,7 +85,8 @@ func (p *pass) gathered(from source.Source) source.Source {
 	if !p.server.topology.Cluster && anyRule(p.job.plan, (*rules.Rule).LooksTwice) {
 		return from
 	}
-	return &source.Gatherer{From: from, Shards: len(p.server.topology.Primaries) * p.lane.Crowding(), Hints: &p.hints}
+	sharers := func() int { return len(p.server.topology.Primaries) * p.lane.Sweeps() }
+	return &source.Gatherer{From: from, Hints: &p.hints, Sharers: sharers}
 }
 
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
