@@ -14,7 +14,7 @@ func TestChecksTellWorkFromNone(t *testing.T) {
 	for name, cluster := range map[string]bool{"standalone": false, "cluster": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, settings{keys: 2001, cluster: cluster})
+			r := newRig(t, settings{keys: 2001, cluster: cluster, primaries: 3})
 			for _, c := range table(r.settings) {
 				if c.standalone && cluster || c.check == nil {
 					continue

@@ -19,6 +19,7 @@ import (
 var ctx = context.Background()
 
 type settings struct {
+	primaries                     int
 	keys, runs, nameBytes         int
 	cluster, programs             bool
 	rtt                           time.Duration
@@ -30,7 +31,8 @@ func main() {
 	flag.IntVar(&s.keys, "keys", 1_000_000, "how many keys; the other sizes scale with it")
 	flag.IntVar(&s.runs, "runs", 3, "how often each contender runs")
 	flag.IntVar(&s.nameBytes, "name-bytes", 0, "pad key names to this length")
-	flag.BoolVar(&s.cluster, "cluster", false, "use a cluster of three primaries")
+	flag.BoolVar(&s.cluster, "cluster", false, "use a cluster")
+	flag.IntVar(&s.primaries, "primaries", 3, "how many primaries the cluster has")
 	flag.BoolVar(&s.programs, "programs", false, "also send each single sweep through exec, run and apply")
 	flag.DurationVar(&s.rtt, "rtt", 0, "add this round trip between the contenders and the server")
 	flag.StringVar(&s.redsweep, "redsweep", "", "a redsweep binary (default: build ./cmd/redsweep)")
@@ -46,8 +48,8 @@ func main() {
 	switch {
 	case flag.NArg() > 0:
 		usage("unexpected argument; name cases with -only")
-	case s.keys < 1000 || s.runs < 1:
-		usage("-keys must be at least 1000, and -runs at least 1")
+	case s.keys < 1000 || s.runs < 1 || s.primaries < 1:
+		usage("-keys must be at least 1000, and -runs and -primaries at least 1")
 	case s.cluster && s.rtt > 0:
 		usage("-rtt delays one server, so it cannot go with -cluster")
 	case len(cases) == 0:

@@ -26,7 +26,7 @@ func newRig(t redistest.T, s settings) *rig {
 	r := &rig{settings: s, t: t}
 	if s.cluster {
 		// Filling and flushing hold a node for seconds, which must not look like a failure.
-		c := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "120000")
+		c := redistest.StartCluster(t, s.primaries, 0, "--cluster-node-timeout", "120000")
 		r.nodes, r.client = c.Primaries, c.Client
 	} else {
 		server := redistest.Start(t)
