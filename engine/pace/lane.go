@@ -16,13 +16,13 @@ import (
 // Over all sweeps, at most maxHeavy steps of over heavyBytes run at once.
 const heavyBytes, maxHeavy = 256 << 10, 8
 
-// fewSweeps may each take steps of full size. More share that room.
-const fewSweeps = 8
+// fewShards may each take steps of full size. More share that room.
+const fewShards = 8
 
 // Nodes holds what all sweeps of an upstream share.
 type Nodes struct {
-	// Sweeps is how many are under way. Each adds itself.
-	Sweeps atomic.Int64
+	// Shards counts one for each primary of each sweep under way. Sweeps add their own.
+	Shards atomic.Int64
 	heavy  chan struct{}
 
 	mu     sync.Mutex
@@ -102,15 +102,15 @@ func (l *Lane) SetLoad(percent int) { l.manners.Gate.SetLoad(percent) }
 // OwnPace reports whether the sweep is held, or has a LOAD.
 func (l *Lane) OwnPace() bool { return l.manners.Gate.load.Load() != 0 || l.manners.Gate.held() != nil }
 
-// Sweeps is how many are under way, this one among them.
-func (l *Lane) Sweeps() int { return max(1, int(l.nodes.Sweeps.Load())) }
+// Shards is how many are under way, over all sweeps and primaries.
+func (l *Lane) Shards() int { return max(1, int(l.nodes.Shards.Load())) }
 
-// Crowding is by how many times the sweep must shrink what it holds in memory, to leave room for the others.
+// Crowding is by how many times a shard must shrink what it holds in memory, to leave room for the others.
 func (l *Lane) Crowding() int {
 	if l.forAll {
 		return 1
 	}
-	return (l.Sweeps() + fewSweeps - 1) / fewSweeps
+	return (l.Shards() + fewShards - 1) / fewShards
 }
 
 // Examine lends a connection for a few questions, which are not paced.

@@ -85,23 +85,24 @@ func (p *pass) gathered(from source.Source) source.Source {
 	if !p.server.topology.Cluster && anyRule(p.job.plan, (*rules.Rule).LooksTwice) {
 		return from
 	}
-	sharers := func() int { return len(p.server.topology.Primaries) * p.lane.Sweeps() }
-	return &source.Gatherer{From: from, Hints: &p.hints, Sharers: sharers}
+	return &source.Gatherer{From: from, Hints: &p.hints, Sharers: p.lane.Shards}
 }
 
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
 func (p *pass) crew() int {
+	const allWorkers = 12 // of all shards, unless there are more shards than that. Each holds a batch in memory
+	wanted := 3
 	switch {
 	case p.job.config.Written != nil: // several such jobs overlap
 		return 1
-	case p.lane.Crowding() > 1 || len(p.workers) == 0 && p.unsent.Last:
+	case len(p.workers) == 0 && p.unsent.Last:
 		return 1
 	case p.hints.Watched.Load() && (p.job.backup != nil || !p.lane.Nearby()):
-		return 8
+		wanted = 8
 	case !p.lane.Nearby():
-		return 4
+		wanted = 4
 	}
-	return 3
+	return max(1, min(wanted, allWorkers/p.lane.Shards()))
 }
 
 // run returns once every goroutine has stopped. The first error stops the others between steps, and a final one stops the job.

@@ -90,6 +90,7 @@ func (s *Sweep) assign(topology *upstream.Topology) error {
 		}
 		shards = append(shards, &shard{job: s.job, lane: s.target.nodes.Lane(node, manners), witness: witness{node: node}, topology: topology})
 	}
+	s.target.nodes.Shards.Add(int64(len(shards) - len(s.shards)))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.shards = shards

@@ -99,8 +99,7 @@ func (s *Sweep) Run(ctx context.Context) error {
 	ctx, j.abort = context.WithCancelCause(ctx)
 	defer j.abort(nil)
 	defer j.memory.met.Close()
-	s.target.nodes.Sweeps.Add(1)
-	defer s.target.nodes.Sweeps.Add(-1)
+	defer func() { s.target.nodes.Shards.Add(-int64(len(s.shards))) }()
 	err := s.run(ctx)
 	err = cmp.Or(context.Cause(ctx), err)
 	if err != nil {
