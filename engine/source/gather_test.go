@@ -2,10 +2,13 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/redsweep/redsweep/engine/upstream"
 )
 
 // shaky gives its pages in order, and fails once before each.
@@ -49,5 +52,38 @@ func TestGatheringPartsNeighboursAndLosesNoName(t *testing.T) {
 	slices.Sort(got)
 	if slices.Sort(names); !slices.Equal(got, names) {
 		t.Errorf("%d names went in, and %d came out", len(names), len(got))
+	}
+}
+
+func TestGatheringBringsASlotsNamesTogetherWithinItsRoom(t *testing.T) {
+	const slots, each = 500, 20
+	var names []string
+	for i := range slots * each {
+		names = append(names, fmt.Sprintf("{%d}%d", i%slots, i))
+	}
+	// gather returns how often the slot changes from one name to the next, and the most names held back.
+	gather := func(sharers int) (changes, mostHeld int) {
+		from := &shaky{pages: slices.Collect(slices.Chunk(names, 100))}
+		g := &Gatherer{Sharers: func() int { return sharers }, Hints: &Hints{}, From: from}
+		g.Hints.Watched.Store(true)
+		g.Hints.OneSlot.Store(true)
+		given, last := 0, -1
+		for given < len(names) {
+			page, _ := g.Next(t.Context())
+			for _, name := range page.Names {
+				if upstream.Slot(name) != last {
+					changes++
+				}
+				given, last = given+1, upstream.Slot(name)
+			}
+			mostHeld = max(mostHeld, len(names)-100*len(from.pages)-given)
+		}
+		return changes, mostHeld
+	}
+	if changes, _ := gather(1); changes > 2*slots {
+		t.Errorf("the names of %d slots came in %d runs", slots, changes)
+	}
+	if _, held := gather(1000); held > len(names)/5 {
+		t.Errorf("one of a thousand gatherers held back %d names", held)
 	}
 }

@@ -90,7 +90,7 @@ func (p *pass) gathered(from source.Source) source.Source {
 
 // crew is how many workers keep the server busy. It takes more where each spends its time waiting for the disk or the network.
 func (p *pass) crew() int {
-	const allWorkers = 12 // of all shards, unless there are more shards than that. Each holds a batch in memory
+	const allWorkers = 24 // of all shards, unless there are more shards than that. Each holds a batch in memory
 	wanted := 3
 	switch {
 	case p.job.config.Written != nil: // several such jobs overlap

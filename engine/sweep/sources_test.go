@@ -107,3 +107,16 @@ func TestAKeyThatMovesInMidTrimAfterLimitIsNamed(t *testing.T) {
 		t.Fatalf("ended with %v, %+v", err, s.Status())
 	}
 }
+
+func TestEachPrimaryOfASweepCountsAmongThoseThatShareMemory(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	for i := range 200 {
+		do(t, cluster.Client, fmt.Sprintf("SET k:%d v", i))
+	}
+	r := open(t, cluster.URL())
+	shards := &r.target.Nodes().Shards
+	_, err := r.during("CLEAN.RUN PREFIX k: DEL RATE 100", func() { equal(t, "shards under way", shards.Load(), 3) })
+	equal(t, "error", err, nil)
+	equal(t, "shards afterwards", shards.Load(), 0)
+}
