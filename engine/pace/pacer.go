@@ -50,6 +50,7 @@ type pacer struct {
 // nodeState is what the last sample showed.
 type nodeState struct {
 	busy     bool
+	alone    bool // no other client has sent more than a stray command
 	replicas replicaState
 	info     upstream.Info
 	ping     time.Duration // the latest, or 0
@@ -120,6 +121,7 @@ func (p *pacer) sample(info upstream.Info, now time.Time, rtt time.Duration) {
 	const unexplained = 8
 	others := float64(info.Commands-info.Ours-p.others-unexplained) / now.Sub(p.sampled).Seconds()
 	p.interval = max(sampleEvery, 50*rtt)
+	p.state.alone = info.Commands >= 0 && others <= 0
 	switch {
 	case info.Commands < 0 || others > busyRate:
 		if !p.state.busy || p.cleared.IsZero() {

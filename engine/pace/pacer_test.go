@@ -57,3 +57,26 @@ func TestTheSizerNeverGoesBelowItsLeast(t *testing.T) {
 		t.Fatalf("the size is %d", z.Size(0))
 	}
 }
+
+func TestOnlyAServerWithNoOtherClientGetsLongerStepsOverASlowLink(t *testing.T) {
+	const ms = time.Millisecond
+	for name, test := range map[string]struct {
+		commands    int64 // by others, in a second
+		delay, want time.Duration
+	}{
+		"nobody":            {0, 4 * ms, 6 * ms},
+		"a monitor":         {3, 4 * ms, 6 * ms},
+		"nobody, far away":  {0, 16 * ms, 7 * ms},
+		"nobody, nearby":    {0, 0, 2 * ms},
+		"a quiet client":    {20, 4 * ms, 3 * ms},
+		"a count is denied": {-1, 4 * ms, 3 * ms},
+	} {
+		p := newPacer()
+		p.resume(upstream.Info{})
+		p.sample(upstream.Info{Commands: test.commands}, time.Now().Add(time.Second), 0)
+		step := turn{alone: p.state.alone}
+		if got := step.budget(test.delay); got != test.want {
+			t.Errorf("%s: a step may take %s, want %s", name, got, test.want)
+		}
+	}
+}

@@ -28,6 +28,7 @@ type Wire struct {
 type turn struct {
 	clock *clock // nil at full speed
 	share int64
+	alone bool // on the server
 	start time.Time
 	spent time.Duration // of the server's time
 	heavy bool
@@ -75,7 +76,7 @@ func (w *Wire) Enter(ctx context.Context) (upstream.Info, error) {
 			clock.give(time.Time{}, 0)
 			return upstream.Info{}, err
 		}
-		w.turn.clock, w.turn.share = clock, share
+		w.turn.clock, w.turn.share, w.turn.alone = clock, share, node.alone
 		if !w.Held() {
 			return node.info, nil
 		}
@@ -175,15 +176,24 @@ func (w *Wire) AskOther(node *upstream.Node, commands [][]string) ([]upstream.Va
 	return replies, nil
 }
 
-// Resize tells a sizer what a step of that many keys took. At full speed its time includes
-// queueing behind our other connections. A longer delay has more jitter to allow for.
-func (w *Wire) Resize(z *Sizer, keys int) {
-	delay := w.lane.delay()
-	budget := 700*time.Microsecond + delay/8
-	if w.turn.clock == nil {
-		budget = 2*time.Millisecond + delay/4
+// budget is the time that a step may take. At full speed that includes queueing
+// behind our other connections. A longer delay has more jitter to allow for.
+func (t *turn) budget(delay time.Duration) time.Duration {
+	const fullSpeed = 2 * time.Millisecond
+	switch {
+	case t.clock != nil:
+		return 700*time.Microsecond + delay/8
+	case t.alone:
+		// Each page of SCAN waits a round trip for the last, and here a longer page keeps nobody waiting.
+		const mostExtra = 5 * time.Millisecond
+		return fullSpeed + max(delay/4, min(delay, mostExtra))
 	}
-	z.learnTime(keys, w.longest, budget)
+	return fullSpeed + delay/4
+}
+
+// Resize tells a sizer what a step of that many keys took.
+func (w *Wire) Resize(z *Sizer, keys int) {
+	z.learnTime(keys, w.longest, w.turn.budget(w.lane.delay()))
 	z.learnBytes(keys, w.moved, w.lane.Crowding())
 	w.heavy, w.longest, w.moved = w.Heavy(), 0, 0
 }
