@@ -101,7 +101,8 @@ func (k *Keys) count(names []string, page *Page) (unsure []string) {
 	for group := range slices.Chunk(names[:grouped], namesPerCount) {
 		k.wire.Begin(1 + len(group)).Words("exists").Words(group...)
 	}
-	for i, reply := range k.wire.Send(grouped) {
+	// Like SCAN, this is sent as no page of keys, so that the server has it to do while a worker reads its replies.
+	for i, reply := range k.wire.Send(0) {
 		group := names[i*namesPerCount:][:namesPerCount]
 		switch {
 		case reply.Kind == ':' && reply.Int == 0:
