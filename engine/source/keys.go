@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redsweep/redsweep/engine/pace"
@@ -71,7 +72,7 @@ func (k *Keys) Next(ctx context.Context) (Page, error) {
 func (k *Keys) read(work *Work) (names []string, next int, err error) {
 	enough := warmNames / 2
 	if !k.lane.Nearby() {
-		enough = maxCount
+		enough = maxCount / k.lane.Crowding()
 	}
 	bytes := 0
 	for next = k.next; next < k.list.Pages() && len(names) < enough && bytes < pageBytes; next++ {
@@ -86,10 +87,14 @@ func (k *Keys) read(work *Work) (names []string, next int, err error) {
 			if err != nil {
 				return nil, 0, err
 			}
-			if owned {
-				names = append(names, name)
-				bytes += len(name)
+			if !owned {
+				continue
 			}
+			if k.topology.Cluster {
+				name = strings.Clone(name) // or it would keep its whole page in memory, other nodes' names too
+			}
+			names = append(names, name)
+			bytes += len(name)
 		}
 	}
 	return names, next, nil
