@@ -111,9 +111,7 @@ func TestAKeyThatMovesInMidTrimAfterLimitIsNamed(t *testing.T) {
 func TestEachPrimaryOfASweepCountsAmongThoseThatShareMemory(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 0)
-	for i := range 200 {
-		do(t, cluster.Client, fmt.Sprintf("SET k:%d v", i))
-	}
+	redistest.Fill(t, cluster.Client, "k:", 200)
 	r := open(t, cluster.URL())
 	shards := &r.target.Nodes().Shards
 	_, err := r.during("CLEAN.RUN PREFIX k: DEL RATE 100", func() { equal(t, "shards under way", shards.Load(), 3) })
