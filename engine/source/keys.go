@@ -72,7 +72,7 @@ func (k *Keys) Next(ctx context.Context) (Page, error) {
 func (k *Keys) read(work *Work) (names []string, next int, err error) {
 	enough := warmNames / 2
 	if !k.lane.Nearby() {
-		enough = maxCount / k.lane.Crowding()
+		enough = max(1, maxCount/k.lane.Crowding())
 	}
 	bytes := 0
 	for next = k.next; next < k.list.Pages() && len(names) < enough && bytes < pageBytes; next++ {

@@ -1,10 +1,12 @@
 package sweep_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -117,4 +119,21 @@ func TestEachPrimaryOfASweepCountsAmongThoseThatShareMemory(t *testing.T) {
 	_, err := r.during("CLEAN.RUN PREFIX k: DEL RATE 100", func() { equal(t, "shards under way", shards.Load(), 3) })
 	equal(t, "error", err, nil)
 	equal(t, "shards afterwards", shards.Load(), 0)
+}
+
+func TestKnownNamesAreReadHoweverManyShardsShareMemory(t *testing.T) {
+	r, c, proxy := startBehindProxy(t)
+	proxy.SetDelay(time.Millisecond)
+	do(t, c, "MSET a v b v")
+	r.target.Nodes().Shards.Add(100_000)
+	line := "CLEAN.RUN DEL KEY a"
+	for i := range 1200 { // the link is known to be slow only after the first page
+		line += fmt.Sprint(" KEY absent:", i)
+	}
+	s, done := r.prepare(line)
+	defer done()
+	patient, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	equal(t, "error", s.Run(patient), nil)
+	left(t, c, "b")
 }
